@@ -1,0 +1,1 @@
+"""The site: it reads its own files and answers queries through one gate."""

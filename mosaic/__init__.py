@@ -1,0 +1,1 @@
+"""MOSAIC: one clinical prediction model from many hospitals, with no row shared."""

@@ -1,0 +1,1 @@
+"""The terms of a study: its settings, its columns and its patterns."""

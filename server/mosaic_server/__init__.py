@@ -1,0 +1,1 @@
+"""The coordinator: it asks for totals and fits the model from them."""
