@@ -129,11 +129,11 @@ def _draw_hospital(
         if observed[:, index].any():
             tables[modality] = pl.DataFrame({"id": ids, **cells}).filter(observed[:, index])
 
-    risk = shared @ [0.95, 0.75, 0.65] + np.array([0.2, 0.45, 0.45, 0.3]) @ own[:, :, 0]
+    risk = shared @ [1.2, 0.95, 0.8] + np.array([0.25, 0.5, 0.5, 0.35]) @ own[:, :, 0]
     # Body mass and potassium are dangerous at both extremes.
     risk += 0.25 * (own[:2, :, 1] ** 2 - 1).sum(axis=0)
-    stay = 7 * np.exp(0.18 * risk + rng.normal(0, 0.25, n))
-    readmitted = (rng.random(n) < expit(risk - 2)).astype(int)
+    stay = 7 * np.exp(0.15 * risk + rng.normal(0, 0.25, n))
+    readmitted = (rng.random(n) < expit(risk - 2.3)).astype(int)
     labels = pl.DataFrame({"id": ids, OUTCOME: readmitted, "length_of_stay_days": stay.round(1)})
     return {**tables, "labels": labels.filter(rng.random(n) > 0.1)}
 

@@ -68,4 +68,4 @@ def test_outcome_is_predictable(data):
     model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(C=0.1))
     x, y = table.drop("id", OUTCOME).to_numpy(), table[OUTCOME].to_numpy()
     folds = StratifiedKFold(shuffle=True, random_state=0)
-    assert 0.8 < cross_val_score(model, x, y, cv=folds, scoring="roc_auc").mean() < 0.88
+    assert 0.82 < cross_val_score(model, x, y, cv=folds, scoring="roc_auc").mean() < 0.88
