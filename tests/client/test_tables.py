@@ -87,6 +87,7 @@ def test_numbers_parses_a_text_column_by_the_same_rules(read):
     assert table.numbers("y").to_list() == [1.5, 1.234, None]
     with pytest.raises(DataError, match="row 3, column 'z'"):
         table.numbers("z")
+    assert read(column("1,5"), text=["x"]).numbers("x").to_list() == [1.5]
 
 
 def test_missing_spellings(read):
@@ -130,12 +131,14 @@ def test_categories_stay_text(read, cells):
         ("id,x\nsecret,1\nb,2\n secret,3\n", "row 4.*also in row 2"),
         ("id,x\na,1\n,2\n", "row 3.*id is empty"),
         ("id,x\na,u\nid,x\n", "row 3.*repeats the header"),
+        ("id,x\na,1\nTotal,1\n", "row 3.*summary"),
+        (column(1, "#DIV/0!"), "row 3.*text among numbers"),
         ("id,Age,age\n", "columns 2 and 3"),
         ("id,,x\na,,1\nb,secret,1\n", "row 3: column 2 has a value but no name"),
         ("id,x,\na,1,2\n", "column 3 has a value but no name"),
-        ("id,x\na,1\nb,1,5\n", "row 3: 3 cells"),
-        ("id,x,y\na,1,2\nb,1,5,\n", "row 3: 4 cells"),
-        ("id,x,y\na,1,2\nb,1\n", "row 3: 2 cells"),
+        ("id,x\na,1\nb,1,5\n", "row 3:.*has 3"),
+        ("id,x,y\na,1,2\nb,1,5,\n", "row 3:.*has 4"),
+        ("id,x,y\na,1,2\nb,1\n", "row 3:.*has 2"),
         ('id,x\na,1\nb,"secret\nc,2\n', "row 3: a quote"),
         ('id,"x\na,1\n', "row 1: a quote"),
         (CLEAN.encode("cp1252"), "reading.encoding=cp1252"),

@@ -139,8 +139,8 @@ def _rectangle(
 
     def ragged(row: int, length: int) -> DataError:
         return DataError(
-            f"{path}, row {row}: {length} cells, but the header has {width}. Give each row one "
-            "cell for each column, and put quotes around a cell that holds the separator."
+            f"{path}, row {row}: the header has {width} cells, but this row has {length}. "
+            "Give it one cell for each column, and quote any cell that holds the separator."
         )
 
     unnamed = [column for column, name in enumerate(names) if not name]

@@ -98,7 +98,7 @@ def explain(cell: str, *, may_be_categorical: bool) -> str:
         problem = "the file mixes decimal commas and decimal points. Use one mark throughout"
     elif re.match(DATE, cell):
         problem = "this cell is a date or a time. Turn it into a number, such as an age or days"
-    elif re.search(r"\d", cell):
+    elif re.search("[0-9]", cell) and not re.match(PLACEHOLDER, cell):
         problem = (
             "this cell has text beside its number, such as a unit, % or <. "
             "Keep only the number, empty the cell, or list its spelling in reading.missing"

@@ -12,6 +12,8 @@ from mosaic_client.tables.grid import read_grid
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading
 
+SUMMARY_IDS = ("total", "totals", "grand total", "sum", "mean", "average")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -68,11 +70,12 @@ def read_table(
         return pl.Series(np.repeat(columns, height))
 
     required = _among(names, numbers)
-    declared = _among(names, [*text, *reading.categorical]) & ~required
-    mark = spelling.decimal_mark(cells.filter(within(~declared)), grid.separator)
+    categorical = _among(names, reading.categorical) & ~required
+    # Codes such as 250.1 or 1,2 say nothing of how the file writes its numbers.
+    mark = spelling.decimal_mark(cells.filter(within(~categorical)), grid.separator)
     values = spelling.parse(cells, mark)
     has_text = spelling.is_bad(cells, values).to_numpy().reshape(len(names), height).any(axis=1)
-    inferred = ~(required | declared | all_text)
+    inferred = ~(required | categorical | _among(names, text) | all_text)
     is_numeric = (required | inferred) & ~has_text
     columns = {
         name: (values if is_numeric[column] else cells).slice(column * height, height)
@@ -99,6 +102,8 @@ def _check_ids(table: Table) -> None:
         raise table.error("id", index, "the id is empty. Fill it in, or remove the row.")
     if (index := ids.str.to_lowercase().index_of("id")) is not None:
         raise table.error("id", index, "this row repeats the header. Remove it.")
+    if len(ids) and ids[-1].lower().rstrip(":") in SUMMARY_IDS:
+        raise table.error("id", -1, "this row is a summary, not a subject. Remove it.")
     if (index := ids.is_first_distinct().index_of(False)) is not None:
         first = table.rows.filter(ids == ids[index])[0]
         raise table.error("id", index, f"this id is also in row {first}. Keep one row for each id.")
