@@ -1,0 +1,93 @@
+"""Scoring new patients with a saved model, and noticing when they are unlike its training rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from mosaic_client.coding import LABELS, all_ids, code_table, csv_files, observed_in, recode
+from mosaic_client.drift import Flag, cell_flags, other_units
+from mosaic_client.tables import Table, read_table
+from mosaic_shared.errors import DataError
+from mosaic_shared.model.model import Model
+from mosaic_shared.study.patterns import by_pattern, pattern_name
+from mosaic_shared.study.rows import Rows
+from mosaic_shared.study.schema import Modality, Schema
+from mosaic_shared.study.settings import Reading
+
+USUAL_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Predictions:
+    table: pl.DataFrame
+    warnings: list[str]
+
+
+def score_folder(
+    model: Model, folder: Path, reading: Reading, *, accept_units: bool = False
+) -> Predictions:
+    files, schema = csv_files(folder), model.schema
+    tables = {
+        modality.name: _read_modality(files[modality.name], modality, reading)
+        for modality in schema.modalities
+        if modality.name in files
+    }
+    ids = all_ids(list(tables.values()))
+    if ids.is_empty():
+        expected = ", ".join(f"{name}.csv" for name in schema.names)
+        raise DataError(f"{folder} has no patient in any file that the model reads: {expected}.")
+    own, cells = zip(*(code_table(*entry, ids) for entry in tables.items()), strict=True)
+    unlabelled = Rows(cells, observed_in(cells), np.full(len(ids), np.nan), np.arange(len(ids)))
+    rows = recode(unlabelled, Schema(own), schema)
+
+    warnings = [
+        f"{path} is not a modality of this model, and was not read."
+        for name, path in files.items()
+        if name not in (*schema.names, LABELS)
+    ]
+    flags = [Flag(folder, "no modality observed", rows.observed.sum(axis=1) == 0)]
+    for features, block, share in zip(model.features, rows.cells, model.presence, strict=True):
+        name = features.modality.name
+        path = files.get(name, folder / f"{name}.csv")
+        if share >= USUAL_SHARE and np.isnan(block).all():
+            warnings.append(
+                f"{path}: no patient here has the modality {name!r}, which {share:.0%} of the "
+                "training rows had. Check that its file was exported."
+            )
+        suspects = other_units(path, features, block)
+        if suspects and not accept_units:
+            raise DataError(" ".join([*suspects, "Convert the values, or pass --accept-units."]))
+        warnings += suspects
+        flags += cell_flags(path, features, block)
+    flags = [flag for flag in flags if flag.rows.any()]
+    warnings += [flag.warning(ids) for flag in flags]
+    return Predictions(_table(model, ids, rows, flags), warnings)
+
+
+def _read_modality(path: Path, modality: Modality, reading: Reading) -> Table:
+    table = read_table(path, reading, text=modality.categorical, numbers=modality.numeric)
+    present = {column.casefold() for column in table.cells.columns}
+    if absent := [column for column in modality.columns if column.casefold() not in present]:
+        raise DataError(
+            f"{path} lacks the columns {', '.join(map(repr, absent))}, which the model needs. "
+            "Rename or add them; a column that was not recorded may be empty."
+        )
+    return table
+
+
+def _table(model: Model, ids: pl.Series, rows: Rows, flags: list[Flag]) -> pl.DataFrame:
+    patterns, remarks = np.empty(len(ids), dtype=object), np.full(len(ids), "", dtype=object)
+    for pattern, members in by_pattern(rows.observed):
+        patterns[members] = pattern_name(pattern, model.schema.names)
+    for flag in flags:
+        remarks[flag.rows] += f"{flag.text}; "
+    return pl.DataFrame(
+        {
+            "id": ids,
+            "pattern": patterns.tolist(),
+            "prediction": model.predict(rows),
+            "flags": pl.Series(remarks.tolist()).str.strip_suffix("; ").replace("", None),
+        }
+    )

@@ -1,0 +1,140 @@
+"""The `mosaic` command. Each command imports its own machinery, so that --help is quick."""
+
+import io
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mosaic_shared.errors import MosaicError, SettingsError
+
+app = typer.Typer(
+    help="Build one clinical prediction model across hospitals, without sharing a patient's row.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RunFolder = Annotated[Path, typer.Option(metavar="RUN", help="The folder for the results.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in RUN.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[KEY=VALUE]...",
+        help="Settings, such as preset=paper or seed=1. `mosaic settings` lists them.",
+        show_default=False,
+    ),
+]
+
+
+@app.command()
+def demo(
+    overrides: Overrides = None, out: RunFolder = Path("runs/demo"), overwrite: Overwrite = False
+) -> None:
+    """Make five synthetic hospitals and run a study on them.
+
+    Their files stay in RUN/data, as an example of the layout that `simulate` reads.
+    """
+    from mosaic.demo import OUTCOME, write_demo_data
+    from mosaic.display import say
+    from mosaic.run_folder import check_free
+
+    data = out / "data"
+    check_free(out, overwrite=overwrite)
+    if data.exists() and not (data / ".demo").exists():
+        raise MosaicError(f"{data} exists, and is not the demo's. Give another --out.")
+    data.mkdir(parents=True, exist_ok=True)
+    (data / ".demo").touch()
+    write_demo_data(data)
+    simulate(data, out, overrides, OUTCOME, overwrite=overwrite)
+    model, site = out / "sites" / "north" / "model", data / "north"
+    say(f"The synthetic hospitals' files are in {data}. Next, score one hospital's patients:")
+    say(f"  {shlex.join(['mosaic', 'predict', str(model), '--data', str(site)])} --out risks.csv")
+
+
+@app.command()
+def simulate(
+    data: Annotated[Path, typer.Argument(help="A folder with one folder for each site.")],
+    out: RunFolder,
+    overrides: Overrides = None,
+    outcome: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of labels.csv to predict.")
+    ] = None,
+    study: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as YAML.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a federated study on one machine.
+
+    \b
+    DATA/<site>/<modality>.csv  `id` and the modality's columns; no row = not observed
+    DATA/<site>/labels.csv      `id`, outcomes, optional `split` (train/test) and `patient`
+
+    \b
+    Example: mosaic simulate data --outcome death --out runs/first
+    """
+    from msgspec.structs import replace
+
+    from mosaic import display, simulation
+    from mosaic.config import resolve_settings
+
+    settings = resolve_settings(study, overrides or ())
+    settings = replace(settings, outcome=outcome or settings.outcome)
+    if not settings.outcome:
+        raise SettingsError("Name the column of labels.csv to predict, with --outcome COL.")
+    with display.progress():
+        run = simulation.simulate(data, out, settings, overwrite=overwrite)
+    display.show_run(run)
+
+
+@app.command()
+def predict(
+    model: Annotated[
+        Path, typer.Argument(help="RUN/sites/<site>/model, or the coordinator's RUN/model.")
+    ],
+    data: Annotated[Path, typer.Option(metavar="SITE_DIR", help="One CSV file a modality.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write predictions.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[reading.KEY=VALUE]...", help="Such as reading.encoding=cp1252."),
+    ] = None,
+    accept_units: Annotated[
+        bool, typer.Option("--accept-units", help="Go on if a column looks to be in other units.")
+    ] = False,
+) -> None:
+    """Score new patients with a saved model.
+
+    Needs no labels and no network. Writes each patient's id, pattern, prediction and flags.
+    """
+    from mosaic import display, prediction
+
+    scored = prediction.predict(model, data, out, overrides or (), accept_units=accept_units)
+    for warning in scored.warnings:
+        display.alert("Warning", warning)
+    display.say(f"Wrote {len(scored.table):,} predictions to {out}.")
+
+
+@app.command()
+def settings() -> None:
+    """List every setting, with its default and its meaning."""
+    from mosaic.config import describe_settings
+    from mosaic.display import say
+
+    for key, default, meaning in describe_settings():
+        say(f"{key}={default}", "bold")
+        say(f"    {meaning}")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (MosaicError, OSError) as error:
+        from mosaic.display import alert
+
+        alert("Error", str(error), "red")
+        sys.exit(1)

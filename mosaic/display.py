@@ -1,0 +1,119 @@
+"""What the commands print. Names from users' files are always shown as plain text."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from mosaic.simulation import Run
+    from mosaic_shared.method.metrics import Metrics
+
+SHOWN_PATTERNS = 10
+QUIET_SECONDS = 2.0
+HEADINGS = {"auroc": "AUROC", "log_loss": "Log loss", "mse": "MSE", "r2": "R²"}
+
+out = Console(highlight=False)
+err = Console(stderr=True, highlight=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """No markup, and no control character that a terminal would obey."""
+    return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text), style)
+
+
+def say(text: str, style: str = "") -> None:
+    out.print(plain(text, style), soft_wrap=True)
+
+
+def alert(label: str, text: str, colour: str = "yellow") -> None:
+    err.print(Text.assemble((f"{label}: ", f"bold {colour}"), plain(text)), soft_wrap=True)
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """A spinner with the current round; in a log file, a line every few seconds."""
+    log, last_line = logging.getLogger("mosaic"), time.monotonic()
+
+    class Progress(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            nonlocal last_line
+            if record.levelno >= logging.WARNING:
+                alert("Warning", record.getMessage())
+            elif err.is_terminal:
+                status.update(plain(record.getMessage()))
+            elif time.monotonic() - last_line > QUIET_SECONDS:
+                last_line = time.monotonic()
+                err.print(plain(record.getMessage()))
+
+    with err.status("Starting") as status:
+        log.setLevel(logging.INFO)
+        log.addHandler(handler := Progress())
+        try:
+            yield
+        finally:
+            log.removeHandler(handler)
+
+
+def show_run(run: "Run") -> None:
+    results = run.results
+    kind = f"binary; the event is {results.event_level}" if results.event_level else "continuous"
+    say(f"Outcome {results.outcome} ({kind})", "bold")
+    say(
+        f"Trained on {results.training_rows:,} rows ({results.labelled_rows:,} labelled) in "
+        f"{results.rounds} rounds and {results.seconds:.1f} s; "
+        f"the sites sent {results.bytes_sent / 1e6:.1f} MB."
+    )
+    shared = max(ranks.shared for ranks in results.ranks.values())
+    specific = ", ".join(f"{name} {ranks.specific}" for name, ranks in results.ranks.items())
+    say(f"Ranks: shared {shared}; specific: {specific}.")
+    if results.overall.rows:
+        out.print(_table("Site", {**results.by_site, "All sites": results.overall}))
+        patterns = {
+            _shortened(name, list(results.ranks)): metrics
+            for name, metrics in list(results.by_pattern.items())[:SHOWN_PATTERNS]
+            if metrics.rows
+        }
+        out.print(_table("Commonest patterns", patterns))
+    else:
+        say(f"Not evaluated: {results.overall.note}.")
+    for note in results.notes:
+        alert("Note", note)
+    for site, notes in run.site_notes.items():
+        for note in notes:
+            alert("Note", f"at {site}: {note}")
+    say(f"Saved in {run.folder}: metrics.json, model, and each site's own sites/<site>/model.")
+
+
+def _shortened(pattern: str, modalities: list[str]) -> str:
+    absent = [name for name in modalities if f"+{name}+" not in f"+{pattern}+"]
+    if len(absent) * 2 >= len(modalities) or len(pattern) < 30:
+        return pattern
+    return f"all but {', '.join(absent)}" if absent else "all modalities"
+
+
+def _table(title: str, cells: dict[str, "Metrics"]) -> Table:
+    shown = [key for key in HEADINGS if any(getattr(m, key) is not None for m in cells.values())]
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(title, overflow="fold")
+    for heading in ("Test rows", *(HEADINGS[key] for key in shown)):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(style="dim")
+    for name, metrics in cells.items():
+        figures = (_figure(getattr(metrics, key)) for key in shown)
+        rows = f"{metrics.rows:,}" if metrics.rows else "–"
+        table.add_row(plain(name), rows, *figures, plain(metrics.note or ""))
+    return table
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.3f}" if 0.01 <= abs(value) < 1e4 else f"{value:.3g}"

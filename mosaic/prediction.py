@@ -1,0 +1,42 @@
+"""Scoring a folder of new patients into a CSV file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from mosaic.config import resolve_settings
+from mosaic_client.scoring import Predictions, score_folder
+from mosaic_shared.errors import MosaicError, SettingsError
+from mosaic_shared.files import write_atomically
+from mosaic_shared.model.store import load_model
+
+HEADER = b"id,pattern,prediction"
+
+
+def predict(
+    model_folder: Path,
+    data: Path,
+    out: Path,
+    overrides: Sequence[str] = (),
+    *,
+    accept_units: bool = False,
+) -> Predictions:
+    if out.exists():
+        with out.open("rb") as file:
+            if not HEADER.startswith(file.read(len(HEADER))):
+                raise MosaicError(f"{out} exists, and holds no predictions. Give another --out.")
+    if not all(override.startswith("reading.") for override in overrides):
+        raise SettingsError("Only reading.* settings apply to prediction; the model has the rest.")
+    model = load_model(model_folder)
+    reading = resolve_settings(overrides=overrides, base=model.settings).reading
+    predictions = score_folder(model, data, reading, accept_units=accept_units)
+    write_atomically(out, _inert(predictions.table).write_csv().encode())
+    return predictions
+
+
+def _inert(table: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = pl.col(pl.String)
+    formula = text.str.contains(r"^[=+\-@]") & ~text.str.contains(r"^[+-]\d+$")
+    return table.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep())

@@ -1,0 +1,57 @@
+"""The RUN folder. A run appears in it only when it is whole, and replaces another only if asked."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mosaic_shared.errors import DataError, MosaicError
+
+PRODUCTS = ("model", "sites", "study.yaml", "metrics.json")
+
+
+def site_folders(data: Path) -> dict[str, Path]:
+    layout = "DATA holds one folder a site, each with a CSV file a modality and labels.csv."
+    if not data.is_dir():
+        raise DataError(f"{data} is not a folder. {layout}")
+    sites = {
+        path.name: path
+        for path in sorted(data.iterdir())
+        if path.is_dir() and not path.name.startswith((".", "__"))
+    }
+    if not sites:
+        raise DataError(f"{data} has no site in it. {layout}")
+    return sites
+
+
+def check_free(out: Path, *, overwrite: bool) -> None:
+    taken = [name for name in PRODUCTS if (out / name).exists()]
+    if taken and not (out / "metrics.json").exists():
+        raise MosaicError(f"{out / taken[0]} exists, and is no finished run's. Give another --out.")
+    if taken and not overwrite:
+        raise MosaicError(f"{out} already holds a run. Give another --out, or pass --overwrite.")
+
+
+@contextmanager
+def staged_run(data: Path, out: Path, *, overwrite: bool) -> Iterator[Path]:
+    """A folder to run in. Other files in `out` are left alone, and a failed run leaves nothing."""
+    if out.resolve().is_relative_to(data.resolve()):
+        raise MosaicError(f"{out} lies in {data}, where it would pass for a site. Move --out.")
+    if any(data.resolve().is_relative_to((out / name).resolve()) for name in PRODUCTS):
+        raise MosaicError(f"The run would replace {data}. Give another --out.")
+    check_free(out, overwrite=overwrite)
+    created = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    stage = Path(tempfile.mkdtemp(dir=out, prefix=".running-"))
+    try:
+        yield stage
+        check_free(out, overwrite=overwrite)
+        for name in PRODUCTS:
+            if (out / name).exists():
+                (out / name).rename(stage / f"replaced-{name}")
+            (stage / name).rename(out / name)
+    finally:
+        shutil.rmtree(stage)
+        if created and not any(out.iterdir()):
+            out.rmdir()

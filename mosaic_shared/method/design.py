@@ -1,0 +1,89 @@
+"""The first stage's columns: an intercept, then groups that each have one ridge penalty."""
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Mask, spans
+from mosaic_shared.method.features import INDICATOR_GAIN
+from mosaic_shared.method.representation import Representation, where_observed
+from mosaic_shared.records import Record
+from mosaic_shared.study.rows import Rows
+
+
+class Core(Record, frozen=True, tag=True):
+    """The fused code."""
+
+    def columns(self, representation: Representation, rows: Rows) -> Array:
+        return representation.fused(rows)
+
+
+class Presence(Record, frozen=True, tag=True):
+    """An indicator for each modality that some subjects lack."""
+
+    def columns(self, representation: Representation, rows: Rows) -> Array:
+        shares = np.array([features.presence for features in representation.features])
+        return INDICATOR_GAIN * (rows.observed - shares)[:, (shares > 0) & (shares < 1)]
+
+
+class Tail(Record, frozen=True, tag=True):
+    """A modality's own scaled features and missing cells: what the code left out."""
+
+    modality: int
+
+    def columns(self, representation: Representation, rows: Rows) -> Array:
+        features = representation.features[self.modality]
+        parts = (features.values, features.missing)
+        return np.hstack([where_observed(rows, self.modality, part) for part in parts])
+
+
+class Shape(Record, frozen=True, tag=True):
+    """A modality's ranks and their absolute values, for skewed and U-shaped risk."""
+
+    modality: int
+
+    def columns(self, representation: Representation, rows: Rows) -> Array:
+        return where_observed(rows, self.modality, representation.features[self.modality].shape)
+
+
+Group = Core | Presence | Tail | Shape
+
+
+class Design(Record, frozen=True):
+    """The core comes first. With the core alone, this is the paper's design."""
+
+    representation: Representation
+    groups: tuple[Group, ...] = (Core(),)
+
+    def matrix(self, rows: Rows) -> Array:
+        blocks = [group.columns(self.representation, rows) for group in self.groups]
+        return np.hstack([np.ones((len(rows), 1)), *blocks])
+
+    def names(self) -> list[str]:
+        modalities = [features.modality.name for features in self.representation.features]
+        return [
+            type(group).__name__.lower()
+            + (f" {modalities[group.modality]}" if isinstance(group, Tail | Shape) else "")
+            for group in self.groups
+        ]
+
+    def widths(self) -> list[int]:
+        nobody = Rows.none([features.modality for features in self.representation.features])
+        return [group.columns(self.representation, nobody).shape[1] for group in self.groups]
+
+    def spans(self) -> list[slice]:
+        """The columns of each group."""
+        return spans([1, *self.widths()])[1:]
+
+    def overlap(self, pattern: Mask) -> Mask:
+        """The columns of the paper's design that Eq. (2.8) keeps for a target pattern."""
+        return np.append(True, self.representation.layout.overlap(pattern))
+
+
+def default_design(representation: Representation) -> Design:
+    modalities = range(len(representation.features))
+    groups: tuple[Group, ...] = (
+        Core(),
+        Presence(),
+        *map(Tail, modalities),
+        *map(Shape, modalities),
+    )
+    return Design(representation, groups)

@@ -1,0 +1,90 @@
+"""One ridge penalty a group, chosen by marginal likelihood from the summed Hessian.
+
+Near its current coefficients the deviance is yy − 2 bᵀβ + βᵀ H β. A Gaussian prior on each group
+then gives the evidence in closed form, with its first two derivatives in the log penalties.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from mosaic_shared.arrays import Array
+from mosaic_shared.errors import FitError
+
+# A weak prior on each log penalty keeps it finite and its optimum unique. It centres on a
+# group that explains this much variance, and it rises like a wall towards zero penalty, so
+# that a predictor which separates the outcome still gets a finite coefficient.
+TYPICAL_VARIANCE = 0.02
+PRIOR_DEVIATION = 4.0
+WALL = 0.1
+GREATEST_STEP = 4.0
+GREATEST_ITERATIONS = 60
+
+
+@dataclass(frozen=True)
+class Evidence:
+    hessian: Array
+    target: Array  # b
+    membership: Array  # (groups, columns), 1 where the column is in the group
+    squares: float | None  # yy, where the noise variance is unknown too
+    rows: float
+
+    @property
+    def typical(self) -> Array:
+        return np.log(self.membership.sum(axis=1) / TYPICAL_VARIANCE)
+
+    def maximise(self, start: Array | None) -> Array:
+        """The best log penalties, by Newton's method."""
+        point = self.typical if start is None else start
+        cost, gradient, curvature = self.cost(point)
+        for _ in range(GREATEST_ITERATIONS):
+            values, vectors = np.linalg.eigh(curvature)
+            floor = PRIOR_DEVIATION**-2 / 2
+            step = -vectors @ (vectors.T @ gradient / np.maximum(np.abs(values), floor))
+            longest = np.abs(step).max(initial=0)
+            if longest < 1e-4:
+                return point + step
+            step *= min(1, GREATEST_STEP / longest)
+            while (trial := self.cost(point + step))[0] > cost + 1e-7 * (1 + abs(cost)):
+                step /= 2
+            point, (cost, gradient, curvature) = point + step, trial
+        return point
+
+    def cost(self, log_penalties: Array) -> tuple[float, Array, Array]:
+        """Minus twice the log posterior, with its gradient and Hessian."""
+        penalties = np.exp(log_penalties)
+        weighted = self.membership * penalties[:, None]
+        inverse, log_determinant = invert(self.hessian + np.diag(weighted.sum(axis=0)))
+        coef = inverse @ self.target
+        pulled = weighted * coef
+
+        fit = -float(self.target @ coef)
+        fit_slope = pulled @ coef
+        fit_bend = np.diag(fit_slope) - 2 * pulled @ inverse @ pulled.T
+        if self.squares is not None:
+            residual, freedom = max(self.squares + fit, 1e-12), max(self.rows - 1, 1)
+            fit_bend = freedom * (fit_bend - np.outer(fit_slope, fit_slope) / residual) / residual
+            fit, fit_slope = freedom * np.log(residual), freedom * fit_slope / residual
+
+        sizes, traces = self.membership.sum(axis=1), weighted @ np.diag(inverse)
+        away, wall = (log_penalties - self.typical) / PRIOR_DEVIATION, WALL / penalties
+        return (
+            fit + log_determinant - sizes @ log_penalties + away @ away + wall.sum(),
+            fit_slope + traces - sizes + 2 * away / PRIOR_DEVIATION - wall,
+            fit_bend
+            - weighted @ inverse**2 @ weighted.T
+            + np.diag(traces + 2 / PRIOR_DEVIATION**2 + wall),
+        )
+
+
+def invert(matrix: Array) -> tuple[Array, float]:
+    """The inverse and the log determinant of a positive definite matrix."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        raise FitError(
+            "The first stage has no unique solution, as some columns repeat others. "
+            "Raise first_stage.penalty, or leave it out."
+        )
+    lower, _ = lapack.dpotri(factor, lower=True)
+    return lower + np.tril(lower, -1).T, 2 * float(np.log(np.diag(factor)).sum())

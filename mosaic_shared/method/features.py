@@ -1,0 +1,99 @@
+"""From a modality's cells to the scaled columns that encoders and the first stage read."""
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.method.distributions import CLIPPED_SHARE, EDGES, Distributions, Ruler
+from mosaic_shared.records import Record
+from mosaic_shared.study.schema import Modality, Schema
+
+# Indicators get a fixed scale, that of an even split. Dividing a rare one by its own standard
+# deviation would all but free its coefficient from the penalty.
+LEVEL_GAIN = np.sqrt(2)
+INDICATOR_GAIN = 2.0
+
+
+class NumericScaling(Record, frozen=True):
+    """One entry a numeric column. Bounds are grid edges, never a patient's value."""
+
+    bounds: Array  # (2, columns): values are clipped to these
+    seen: Array  # (2, columns): the range of the training rows
+    mean: Array
+    gain: Array  # zero for a column that does not vary
+    ruler: Ruler
+    shares: Array  # (columns, BINS + 1): the distribution function at the grid's edges
+    shaped: Mask
+
+    @classmethod
+    def fit(cls, found: Distributions, *, clip_tails: bool) -> "NumericScaling":
+        seen, flag = found.range(), found.two_valued
+        bounds = found.range(CLIPPED_SHARE) if clip_tails else found.generous_range()
+        bounds = np.where(flag, seen, bounds)
+        mean, deviation = found.moments(bounds)
+        scale = np.where(flag, (seen[1] - seen[0]) / INDICATOR_GAIN, deviation)
+        occupied = np.count_nonzero(found.counts, axis=1)
+        gain = np.divide(1, scale, out=np.zeros_like(scale), where=occupied > 1)
+        return cls(bounds, seen, mean, gain, found.ruler, found.cumulative_shares(), occupied > 2)
+
+    def quantiles(self, column: int, shares: list[float]) -> Array:
+        ruler = self.ruler.select(slice(column, column + 1))
+        return ruler.value(np.interp(shares, self.shares[column], EDGES))
+
+    def scaled(self, numbers: Array) -> Array:
+        return np.nan_to_num((np.clip(numbers, *self.bounds) - self.mean) * self.gain, copy=False)
+
+    def shape(self, numbers: Array) -> Array:
+        """Each shaped column's rank and its absolute value, centred and of unit variance."""
+        position = self.ruler.position(numbers)[:, self.shaped]
+        missing = np.isnan(position)
+        position[missing] = 0
+        edge, column = position.astype(int), np.flatnonzero(self.shaped)
+        below, above = self.shares[column, edge], self.shares[column, edge + 1]
+        rank = 2 * (below + (position - edge) * (above - below)) - 1
+        shape = np.hstack([np.sqrt(3) * rank, np.sqrt(12) * (np.abs(rank) - 0.5)])
+        return np.where(np.tile(missing, 2), 0, shape)
+
+
+class Features(Record, frozen=True):
+    """The scaling of one modality. Every method takes the cells of rows that have it."""
+
+    modality: Modality
+    numeric: NumericScaling
+    level_shares: Array  # of all levels in turn, among the column's filled cells
+    missing_shares: Array  # one a column
+    presence: float  # the share of training rows that have the modality
+
+    @property
+    def width(self) -> int:
+        return len(self.modality.numeric) + self.modality.level_count
+
+    @property
+    def gappy(self) -> Mask:
+        """Columns that get an indicator for their missing cells."""
+        return (self.missing_shares > 0) & (self.missing_shares < 1)
+
+    def numbers(self, cells: Array) -> Array:
+        return cells[:, : len(self.modality.numeric)]
+
+    def values(self, cells: Array) -> Array:
+        """Scaled numbers, then centred levels. A missing cell or a new level is at the mean."""
+        chosen, known = one_hot(self.modality, cells)
+        levels = LEVEL_GAIN * (chosen - known * self.level_shares)
+        return np.hstack([self.numeric.scaled(self.numbers(cells)), levels])
+
+    def missing(self, cells: Array) -> Array:
+        return INDICATOR_GAIN * (np.isnan(cells) - self.missing_shares)[:, self.gappy]
+
+    def shape(self, cells: Array) -> Array:
+        return self.numeric.shape(self.numbers(cells))
+
+
+def one_hot(modality: Modality, cells: Array) -> tuple[Mask, Mask]:
+    """For each level: whether a row has it, and whether the row has any level of its column."""
+    sizes = [len(levels) for levels in modality.categorical.values()]
+    codes = np.repeat(cells[:, len(modality.numeric) :], sizes, axis=1)
+    return codes == np.array([level for size in sizes for level in range(size)]), codes >= 0
+
+
+def schema_of(features: tuple[Features, ...]) -> Schema:
+    return Schema(tuple(each.modality for each in features))

@@ -1,0 +1,50 @@
+"""The fitted first stage: a rule for every pattern, seen in training or not."""
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.method.design import Design
+from mosaic_shared.method.symmetric import Symmetric
+from mosaic_shared.records import Record
+from mosaic_shared.study.patterns import by_pattern, pattern_key
+from mosaic_shared.study.rows import Rows
+
+
+class GroupedRidge(Record, frozen=True, tag=True):
+    """The default. A pattern's rule follows from how the design completes its code."""
+
+    design: Design
+    coef: Array
+
+    @property
+    def core_coef(self) -> Array:
+        return self.coef[1 : 1 + self.design.representation.layout.fused_width]
+
+    def score(self, rows: Rows) -> Array:
+        return self.design.matrix(rows) @ self.coef
+
+
+class OverlapRules(Record, frozen=True, tag=True):
+    """Eq. (2.8): for each target pattern, a regression of all rows on its own coordinates."""
+
+    design: Design
+    coef: Array  # of the pattern with every modality
+    hessian: Symmetric  # at `coef`
+    fitted: dict[str, Array]  # patterns that took Newton steps of their own
+
+    def rule(self, pattern: Mask) -> Array:
+        """One Newton step from the full pattern's fit, which is exact for squared loss."""
+        if (fitted := self.fitted.get(pattern_key(pattern))) is not None:
+            return fitted
+        kept = self.design.overlap(pattern)
+        hessian = self.hessian.full()[kept]
+        return np.linalg.solve(hessian[:, kept], hessian @ self.coef).astype(float)
+
+    def score(self, rows: Rows) -> Array:
+        matrix, score = self.design.matrix(rows), np.empty(len(rows))
+        for pattern, members in by_pattern(rows.observed):
+            score[members] = matrix[members][:, self.design.overlap(pattern)] @ self.rule(pattern)
+        return score
+
+
+FirstStage = GroupedRidge | OverlapRules

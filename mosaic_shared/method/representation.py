@@ -1,0 +1,69 @@
+"""From a subject's observed modalities to one fused code."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.method.features import Features
+from mosaic_shared.method.linear_encoders import LinearEncoder
+from mosaic_shared.method.ranks import CodeLayout
+from mosaic_shared.records import Record
+from mosaic_shared.study.patterns import by_pattern
+from mosaic_shared.study.rows import Rows
+
+
+def where_observed(rows: Rows, modality: int, transform: Callable[[Array], Array]) -> Array:
+    """Transform a modality's cells, leaving zeros in the rows that lack it."""
+    present = rows.observed[:, modality]
+    block = transform(rows.cells[modality][present])
+    filled = np.zeros((len(rows), block.shape[1]))
+    filled[present] = block
+    return filled
+
+
+class Completion(Record, frozen=True):
+    covariance: Array  # of all modalities' codes side by side
+    completed: Mask  # the modalities whose code is filled in when unobserved
+
+
+class Representation(Record, frozen=True):
+    """Without a `completion`, unobserved blocks are zero, as in the paper."""
+
+    features: tuple[Features, ...]
+    layout: CodeLayout
+    encoders: tuple[LinearEncoder, ...]
+    completion: Completion | None = None
+
+    def code(self, rows: Rows, modality: int) -> Array:
+        features, encoder = self.features[modality], self.encoders[modality]
+        return where_observed(rows, modality, lambda cells: encoder.encode(features.values(cells)))
+
+    def fused(self, rows: Rows, *, complete: bool = True) -> Array:
+        codes = np.hstack([self.code(rows, modality) for modality in range(len(self.features))])
+        fused = np.empty((len(rows), self.layout.fused_width))
+        for pattern, members in by_pattern(rows.observed):
+            fusion = self._completed_fusion(pattern) if complete else self.layout.fusion(pattern)
+            fused[members] = codes[members] @ fusion.T
+        return fused
+
+    def unexplained(self, observed: Mask, coef: Array) -> Array:
+        """βᵀ Cov(fused code | what is observed) β for each row."""
+        variance = np.zeros(len(observed))
+        if self.completion is not None:
+            whole = coef @ self.layout.fusion(np.ones(len(self.features), dtype=bool))
+            for pattern, members in by_pattern(observed):
+                error = whole - coef @ self._completed_fusion(pattern)
+                variance[members] = error @ self.completion.covariance @ error
+        return variance
+
+    def _completed_fusion(self, pattern: Mask) -> Array:
+        """Fuse, after replacing unobserved codes by their conditional mean given the pattern."""
+        if self.completion is None:
+            return self.layout.fusion(pattern)
+        fusion = self.layout.fusion(pattern | self.completion.completed)
+        seen = np.repeat(pattern, self.layout.widths)
+        given = self.completion.covariance[seen]
+        completed = np.zeros_like(fusion)
+        completed[:, seen] = np.linalg.solve(given[:, seen], given @ fusion.T).T
+        return completed

@@ -1,0 +1,27 @@
+"""What a site says in its own name, unmasked."""
+
+from mosaic_shared.records import Record
+from mosaic_shared.study.settings import FamilyName
+
+
+class DeclaredModality(Record, frozen=True):
+    name: str
+    numeric: tuple[str, ...]
+    categorical: dict[str, tuple[str, ...]]
+    empty: tuple[str, ...]  # columns with no value here, whose kind other sites decide
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.numeric, *self.categorical, *self.empty)
+
+    def kinds(self) -> dict[str, tuple[str, ...] | None]:
+        """The levels of each column that has values, or None for numbers, by its folded name."""
+        kinds = dict.fromkeys(self.numeric) | self.categorical
+        return {column.casefold(): levels for column, levels in kinds.items()}
+
+
+class Description(Record, frozen=True):
+    modalities: tuple[DeclaredModality, ...]
+    patterns: tuple[tuple[str, ...], ...]  # those among the training rows, without their counts
+    family: FamilyName | None  # None at a site with no labelled training row
+    event_level: str | None

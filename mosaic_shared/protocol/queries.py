@@ -1,0 +1,157 @@
+"""The closed set of things that a coordinator may ask.
+
+Each query carries all that a site needs to answer it. To add one: a class here, its name in
+`Query`, a function in mosaic_client/answers.py, and a test.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.method.curvature import Curvature
+from mosaic_shared.method.design import Design
+from mosaic_shared.method.distributions import BINS, PowerSums, Ruler
+from mosaic_shared.method.features import Features
+from mosaic_shared.method.first_stage import GroupedRidge
+from mosaic_shared.method.metrics import Metrics, Tally
+from mosaic_shared.method.moments import PairSums
+from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.method.weighting import NoiseSums, Weighting
+from mosaic_shared.model.model import Model
+from mosaic_shared.protocol.declarations import Description
+from mosaic_shared.records import Record
+from mosaic_shared.study.schema import Schema
+
+T = TypeVar("T")
+
+
+class DeclarationQuery(Record, Generic[T], frozen=True, tag=True):
+    """Answered by each site in its own name."""
+
+    purpose: ClassVar[str]
+    declares: ClassVar[type]
+
+
+class SumQuery(Record, Generic[T], frozen=True, tag=True):
+    """Answered by a statistic, of which the coordinator reads only the total."""
+
+    purpose: ClassVar[str]
+    wide: ClassVar[bool] = False
+
+    @abstractmethod
+    def zeros(self) -> T:
+        """The answer of a site with no rows. Every answer has its shapes."""
+
+
+class Describe(DeclarationQuery[Description], frozen=True):
+    purpose = "agreeing on columns and levels"
+    declares = Description
+
+
+class PilotSums(Record, frozen=True):
+    rows: float
+    present: Array  # rows with each modality
+    columns: PowerSums  # all numeric columns, then the outcome
+
+
+class Pilot(SumQuery[PilotSums], frozen=True):
+    purpose = "finding each column's location and scale"
+    wide = True
+
+    schema: Schema
+    bounds: Array  # (2, columns): infinite, unless an earlier pilot met gross outliers
+
+    def zeros(self) -> PilotSums:
+        columns = PowerSums.of([np.zeros(0)] * self.bounds.shape[1])
+        return PilotSums(0, np.zeros(len(self.schema.modalities)), columns)
+
+
+class Counts(Record, frozen=True):
+    bins: Array  # (columns, BINS), for the pilot's columns
+    levels: tuple[Array, ...]  # one array a modality
+    patterns: Array
+
+
+class Histograms(SumQuery[Counts], frozen=True):
+    purpose = "counting values, levels and patterns"
+
+    pilot: Pilot
+    ruler: Ruler
+    patterns: Mask  # (patterns, modalities)
+
+    def zeros(self) -> Counts:
+        levels = tuple(np.zeros(modality.level_count) for modality in self.pilot.schema.modalities)
+        bins = np.zeros((len(self.ruler.centre), BINS))
+        return Counts(bins, levels, np.zeros(len(self.patterns)))
+
+
+class FeatureMoments(SumQuery[PairSums], frozen=True):
+    purpose = "measuring how the modalities vary together"
+
+    features: tuple[Features, ...]
+
+    def zeros(self) -> PairSums:
+        return PairSums.zeros([features.width for features in self.features])
+
+
+class Regression(Record, frozen=True):
+    columns: Mask  # of the design
+    coef: Array  # one for each column that is kept
+
+    def select(self, matrix: Array) -> Array:
+        return matrix if self.columns.all() else matrix[:, self.columns]
+
+
+class Curvatures(SumQuery[tuple[Curvature, ...]], frozen=True):
+    purpose = "fitting the first stage"
+
+    design: Design
+    outcome: Outcome
+    regressions: tuple[Regression, ...]
+    weighting: Weighting | None = None
+
+    def zeros(self) -> tuple[Curvature, ...]:
+        return tuple(Curvature.zeros(len(regression.coef)) for regression in self.regressions)
+
+
+class ResidualNoise(SumQuery[NoiseSums], frozen=True):
+    purpose = "weighing subjects by how much of them is observed"
+
+    first_stage: GroupedRidge
+    outcome: Outcome
+
+    def zeros(self) -> NoiseSums:
+        return NoiseSums.of(np.zeros(0), np.zeros(0))
+
+
+class Calibrate(DeclarationQuery[Metrics], frozen=True):
+    purpose = "calibrating at each site"
+    declares = Metrics
+
+    model: Model
+
+
+class Evaluate(SumQuery[tuple[Tally, ...]], frozen=True):
+    """Tallies of each site's calibrated model: one for each pattern, then one for the rest."""
+
+    purpose = "evaluating on the test rows"
+
+    outcome: Outcome
+    patterns: Mask
+
+    def zeros(self) -> tuple[Tally, ...]:
+        return (Tally.of(self.outcome, np.zeros(0), np.zeros(0)),) * (len(self.patterns) + 1)
+
+
+Query = (
+    Describe
+    | Pilot
+    | Histograms
+    | FeatureMoments
+    | Curvatures
+    | ResidualNoise
+    | Calibrate
+    | Evaluate
+)

@@ -1,0 +1,37 @@
+"""A pattern is the set of modalities observed for a subject: one flag a modality."""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+
+import numpy as np
+
+from mosaic_shared.arrays import Indices, Mask
+
+
+def by_pattern(observed: Mask) -> Iterator[tuple[Mask, Indices]]:
+    """Each distinct row of `observed`, with the indices of the subjects who have it."""
+    if not len(observed):
+        return
+    order = np.lexsort(observed.T)
+    changes = np.flatnonzero((observed[order[1:]] != observed[order[:-1]]).any(axis=1))
+    for members in np.split(order, changes + 1):
+        yield observed[members[0]], members
+
+
+def pattern_key(pattern: Mask) -> str:
+    """A pattern as a dictionary key, such as "101"."""
+    return "".join("1" if flag else "0" for flag in pattern)
+
+
+def pattern_name(pattern: Mask, modalities: Sequence[str]) -> str:
+    """A pattern as users read it, such as "labs+notes"."""
+    return "+".join(compress(modalities, pattern)) or "none"
+
+
+def pattern_indices(observed: Mask, listed: Mask) -> Indices:
+    """Each subject's place among the `listed` patterns; one past the last if it has none."""
+    places = {pattern.tobytes(): place for place, pattern in enumerate(listed)}
+    indices = np.empty(len(observed), dtype=np.int64)
+    for pattern, members in by_pattern(observed):
+        indices[members] = places.get(pattern.tobytes(), len(listed))
+    return indices

@@ -1,0 +1,50 @@
+"""A site's subjects as arrays, coded by a schema."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Indices, Mask
+from mosaic_shared.study.schema import Modality
+
+UNKNOWN_LEVEL = -1.0
+CHUNK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each array has one row a subject.
+
+    `cells` has a matrix for each modality, in the order of `Modality.columns`. A categorical
+    cell holds its level's index. NaN marks a missing cell, and an unlabelled subject's outcome.
+    """
+
+    cells: tuple[Array, ...]
+    observed: Mask
+    outcome: Array
+    patient: Indices  # a seeded hash, so that folds keep a patient's rows together
+
+    @classmethod
+    def none(cls, modalities: Sequence[Modality]) -> "Rows":
+        cells = tuple(np.zeros((0, len(modality.columns))) for modality in modalities)
+        return cls(cells, np.zeros((0, len(cells)), bool), np.zeros(0), np.zeros(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.observed)
+
+    def take(self, which: Mask | Indices | slice) -> "Rows":
+        cells = tuple(block[which] for block in self.cells)
+        return Rows(cells, self.observed[which], self.outcome[which], self.patient[which])
+
+    def labelled(self) -> "Rows":
+        known = ~np.isnan(self.outcome)
+        return self if known.all() else self.take(known)
+
+    def chunks(self) -> Iterator["Rows"]:
+        """Consecutive parts, small enough for their design matrices. There is at least one."""
+        for start in range(0, max(len(self), 1), CHUNK_ROWS):
+            yield self.take(slice(start, start + CHUNK_ROWS))
+
+    def folds(self, count: int) -> Indices:
+        return self.patient % count

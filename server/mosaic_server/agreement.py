@@ -1,0 +1,97 @@
+"""One schema and one kind of outcome, from what each site declares."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from mosaic_shared.arrays import Mask
+from mosaic_shared.errors import DataError, SettingsError
+from mosaic_shared.protocol.declarations import DeclaredModality, Description
+from mosaic_shared.study.schema import Modality, Schema
+from mosaic_shared.study.settings import FamilyName, Settings
+
+
+@dataclass(frozen=True)
+class Agreement:
+    schema: Schema
+    patterns: Mask
+    family: FamilyName
+    event_level: str | None
+    notes: list[str]
+
+
+def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement:
+    holders: dict[str, dict[str, DeclaredModality]] = defaultdict(dict)
+    for site, description in descriptions.items():
+        for declared in description.modalities:
+            holders[declared.name][site] = declared
+    family, event_level = _outcome(descriptions, settings)
+    _check_categorical_names(holders, settings)
+    notes: list[str] = []
+    merged = (_merge(name, holders[name], notes) for name in sorted(holders))
+    schema = Schema(tuple(modality for modality in merged if modality.columns))
+    patterns = sorted({pattern for each in descriptions.values() for pattern in each.patterns})
+    flags = np.array([[name in pattern for name in schema.names] for pattern in patterns])
+    return Agreement(schema, flags, family, event_level, notes)
+
+
+def _merge(name: str, holders: dict[str, DeclaredModality], notes: list[str]) -> Modality:
+    columns = {site: {c.casefold() for c in each.columns} for site, each in holders.items()}
+    kinds = {site: each.kinds() for site, each in holders.items()}
+    spellings = sorted({column for each in holders.values() for column in each.columns})
+    numeric: list[str] = []
+    unused: list[str] = []
+    categorical = {}
+    for key, column in sorted({column.casefold(): column for column in spellings}.items()):
+        if lacking := [site for site in holders if key not in columns[site]]:
+            having = next(site for site in holders if site not in lacking)
+            raise DataError(
+                f"{name}.csv at {', '.join(lacking)} lacks the column {column!r}, which {having} "
+                "has. Use one name at every site, or add the column, empty if it is not recorded."
+            )
+        numbers_at = [site for site in holders if kinds[site].get(key, ()) is None]
+        levels_at = {site: levels for site in holders if (levels := kinds[site].get(key))}
+        if numbers_at and levels_at:
+            raise DataError(
+                f"{name}.csv, column {column!r}: it holds numbers at {', '.join(numbers_at)} and "
+                f"text at {', '.join(levels_at)}. Code it alike everywhere, or set "
+                f"reading.categorical=[{column}]."
+            )
+        if levels_at:
+            categorical[column] = tuple(sorted(set().union(*levels_at.values())))
+        else:
+            (numeric if numbers_at else unused).append(column)
+    if unused:
+        notes.append(f"No site has usable training values in {name}.csv for: {', '.join(unused)}.")
+    return Modality(name, tuple(numeric), categorical)
+
+
+def _check_categorical_names(
+    holders: dict[str, dict[str, DeclaredModality]], settings: Settings
+) -> None:
+    declared = [each for sites in holders.values() for each in sites.values()]
+    known = {column.casefold() for each in declared for column in each.columns}
+    for column in settings.reading.categorical:
+        if column.casefold() not in known:
+            raise SettingsError(f"reading.categorical names {column!r}, which no file has.")
+
+
+def _outcome(
+    descriptions: dict[str, Description], settings: Settings
+) -> tuple[FamilyName, str | None]:
+    labelled = {site: each for site, each in descriptions.items() if each.family}
+    if not labelled:
+        raise DataError(
+            f"No site has usable training rows with a value in labels.csv, column "
+            f"{settings.outcome!r}. Check --outcome, the ids and the split."
+        )
+    words = sorted({each.event_level for each in labelled.values() if each.event_level})
+    numbers_at = [site for site, each in labelled.items() if each.family == "gaussian"]
+    if words and numbers_at:
+        raise DataError(
+            f"labels.csv, column {settings.outcome!r}: it is binary at some sites, but has other "
+            f"numbers than 0 and 1 at {', '.join(numbers_at)}. Code it alike everywhere."
+        )
+    family = settings.family or ("gaussian" if numbers_at else "binomial")
+    return family, (" or ".join(words) or "1") if family == "binomial" else None

@@ -1,0 +1,98 @@
+"""The sites, as the coordinator sees them: something to ask for totals."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
+
+from flwr.serverapp import Grid
+
+from mosaic_server.exchange import exchange
+from mosaic_server.journal import Journal, Result
+from mosaic_shared.errors import ProtocolError
+from mosaic_shared.protocol.fixed_point import FixedPoint, fraction_bits_for
+from mosaic_shared.protocol.messages import Declaration, Octets, Reply, Request, Study, Sum, octets
+from mosaic_shared.protocol.queries import DeclarationQuery, Query, SumQuery
+from mosaic_shared.protocol.statistics import flatten, unflatten
+from mosaic_shared.records import from_bytes, to_bytes
+
+T = TypeVar("T")
+log = logging.getLogger("mosaic")
+
+
+class Federation:
+    """A round that the journal holds is replayed, not asked again: that is how a study resumes."""
+
+    def __init__(self, grid: Grid, study: Study, journal: Journal) -> None:
+        self.grid, self.study, self.journal = grid, study, journal
+        self.settings = study.settings
+        self.rounds = self.bytes_sent = 0
+        self._fraction_bits = 0
+
+    def expect_rows(self, rows: int) -> None:
+        """Set the precision of later sums from the number of rows that go into them."""
+        self._fraction_bits = fraction_bits_for(rows, len(self.study.sites))
+
+    def total(self, query: SumQuery[T]) -> T:
+        request, zeros = self._next_request(query), query.zeros()
+        fixed_point, length = request.fixed_point(query), len(flatten(zeros))
+        (total,) = self._round(request, lambda replies: _added(replies, fixed_point, length))
+        return unflatten(fixed_point.decode(fixed_point.from_bytes(total.tobytes())), zeros)
+
+    def declarations(self, query: DeclarationQuery[T]) -> dict[str, T]:
+        parts = self._round(self._next_request(query), self._declared)
+        declared: list[T] = [from_bytes(part.tobytes(), query.declares) for part in parts]
+        return dict(zip(self.study.sites, declared, strict=True))
+
+    def _next_request(self, query: SumQuery[Any] | DeclarationQuery[Any]) -> Request:
+        self.rounds += 1
+        log.info("Round %d: %s", self.rounds, query.purpose)
+        return Request(self.study, self.rounds, cast(Query, query), self._fraction_bits)
+
+    def _round(
+        self, request: Request, combine: Callable[[Iterable[Reply]], tuple[Octets, ...]]
+    ) -> tuple[Octets, ...]:
+        data = self._journalled(request)
+        result = self.journal.result(request.round)
+        if result is None:
+            sizes: list[int] = []
+
+            def replies() -> Iterable[Reply]:
+                for reply, size in exchange(self.grid, self.study.sites, data):
+                    sizes.append(size)
+                    yield reply
+
+            result = Result(combine(replies()), sum(sizes))
+            self.journal.record_result(request.round, result)
+        self.bytes_sent += result.bytes_sent
+        return result.parts
+
+    def _journalled(self, request: Request) -> bytes:
+        """A resumed round resends its first bytes, which a site accepts and no others."""
+        if (data := self.journal.request(request.round)) is None:
+            data = to_bytes(request)
+            self.journal.record_request(request.round, data)
+            return data
+        earlier = from_bytes(data, Request)
+        if earlier.study != request.study or type(earlier.query) is not type(request.query):
+            raise ProtocolError(
+                f"{self.journal.folder} is the journal of another study. Give a new --out folder."
+            )
+        return data
+
+    def _declared(self, replies: Iterable[Reply]) -> tuple[Octets, ...]:
+        contents = {}
+        for reply in replies:
+            if not isinstance(reply.body, Declaration):
+                raise ProtocolError(f"Site {reply.site!r} sent a sum where none was asked for.")
+            contents[reply.site] = reply.body.content
+        return tuple(contents[site] for site in self.study.sites)
+
+
+def _added(replies: Iterable[Reply], fixed_point: FixedPoint, length: int) -> tuple[Octets]:
+    size = length * fixed_point.word_bytes
+    total = fixed_point.from_bytes(bytes(size))
+    for reply in replies:
+        if not isinstance(reply.body, Sum) or reply.body.words.nbytes != size:
+            raise ProtocolError(f"Site {reply.site!r} sent a sum of the wrong shape.")
+        total = total + fixed_point.from_bytes(reply.body.words.tobytes())
+    return (octets(fixed_point.to_bytes(total)),)

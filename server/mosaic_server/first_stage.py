@@ -1,0 +1,114 @@
+"""Algorithm 1, line 11: the first stage of every pattern, from summed curvatures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mosaic_server.federation import Federation
+from mosaic_server.survey import Survey
+from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.errors import FitError
+from mosaic_shared.method.design import Design, default_design
+from mosaic_shared.method.first_stage import FirstStage, GroupedRidge, OverlapRules
+from mosaic_shared.method.newton import NewtonFit
+from mosaic_shared.method.representation import Representation
+from mosaic_shared.method.symmetric import Symmetric
+from mosaic_shared.method.weighting import Weighting, likeliest_weighting
+from mosaic_shared.protocol.queries import Curvatures, Regression, ResidualNoise
+from mosaic_shared.study.patterns import pattern_key
+
+COMMON_PATTERNS = 15
+# Eq. (2.8) has no penalty. This one only keeps a separated or singular fit finite.
+PAPER_PENALTY = 1e-3
+SEPARATED_DEVIANCE_SHARE = 0.1
+SEPARATED_COEFFICIENT = 5.0
+
+
+@dataclass(frozen=True)
+class FirstStageFit:
+    first_stage: FirstStage
+    deviances: list[float]
+    penalties: dict[str, float]
+    notes: list[str]
+
+
+def fit_first_stage(
+    federation: Federation, survey: Survey, representation: Representation
+) -> FirstStageFit:
+    if federation.settings.preset == "paper":
+        stage, fit = _overlap_rules(_Rounds(federation, survey, Design(representation)))
+    else:
+        stage, fit = _grouped_ridge(_Rounds(federation, survey, default_design(representation)))
+    groups = zip(stage.design.names(), fit.penalties.tolist(), fit.membership, strict=True)
+    penalties = {name: penalty for name, penalty, columns in groups if columns.any()}
+    return FirstStageFit(stage, fit.deviances, penalties, _separation_notes(fit))
+
+
+@dataclass(frozen=True)
+class _Rounds:
+    federation: Federation
+    survey: Survey
+    design: Design
+
+    def start(self, groups: list[slice], penalty: float | None) -> NewtonFit:
+        """A fit that begins at the pooled mean."""
+        family, coef = self.survey.outcome.family, np.zeros(groups[-1].stop)
+        coef[0] = family.link(self.survey.mean_target)
+        return NewtonFit(
+            family, coef, groups, penalty, self.federation.settings.first_stage.tolerance
+        )
+
+    def converge(self, *fits: tuple[Mask, NewtonFit], weighting: Weighting | None = None) -> None:
+        """Step the fits together, each on its own columns of the design."""
+        steps = self.federation.settings.first_stage.max_steps
+        for _ in range(steps):
+            regressions = tuple(Regression(columns, fit.coef) for columns, fit in fits)
+            query = Curvatures(self.design, self.survey.outcome, regressions, weighting)
+            for (_, fit), curvature in zip(fits, self.federation.total(query), strict=True):
+                fit.step(curvature)
+            if not (fits := tuple(entry for entry in fits if not entry[1].converged)):
+                return
+        raise FitError(
+            f"The first stage did not converge in {steps} Newton steps, so no model was saved. "
+            "Raise first_stage.max_steps, or first_stage.penalty if a column separates the outcome."
+        )
+
+
+def _grouped_ridge(rounds: _Rounds) -> tuple[FirstStage, NewtonFit]:
+    design, outcome = rounds.design, rounds.survey.outcome
+    fit = rounds.start(design.spans(), rounds.federation.settings.first_stage.penalty)
+    everything = np.ones(len(fit.coef), dtype=bool)
+    rounds.converge((everything, fit))
+    if outcome.family.squared_loss and len(rounds.survey.patterns) > 1:
+        unweighted = GroupedRidge(design, fit.coef)
+        noise = rounds.federation.total(ResidualNoise(unweighted, outcome))
+        if weighting := likeliest_weighting(noise, unweighted.core_coef):
+            rounds.converge((everything, fit), weighting=weighting)
+    return GroupedRidge(design, fit.coef), fit
+
+
+def _overlap_rules(rounds: _Rounds) -> tuple[FirstStage, NewtonFit]:
+    design, survey = rounds.design, rounds.survey
+    given = rounds.federation.settings.first_stage.penalty
+    complete = np.ones(len(survey.features), dtype=bool)
+    common = survey.patterns[: 0 if survey.outcome.family.squared_loss else COMMON_PATTERNS]
+    fits = {}
+    for pattern in (complete, *common):
+        columns = design.overlap(pattern)
+        fit = rounds.start([slice(1, columns.sum())], PAPER_PENALTY if given is None else given)
+        fits[pattern_key(pattern)] = columns, fit
+    rounds.converge(*fits.values())
+    _, full = fits.pop(pattern_key(complete))
+    fitted: dict[str, Array] = {key: fit.coef for key, (_, fit) in fits.items()}
+    return OverlapRules(design, full.coef, Symmetric.of(full.system), fitted), full
+
+
+def _separation_notes(fit: NewtonFit) -> list[str]:
+    explained = fit.deviances[-1] < SEPARATED_DEVIANCE_SHARE * fit.deviances[0]
+    steep = np.abs(fit.coef[1:]).max(initial=0) > SEPARATED_COEFFICIENT
+    if fit.family.squared_loss or not (explained or steep):
+        return []
+    return [
+        "The predictors separate the outcome completely or nearly so. The penalty keeps the fit "
+        "finite; check that no column is recorded after the outcome, or derived from it."
+    ]

@@ -1,0 +1,49 @@
+"""What a study found: the contents of metrics.json."""
+
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from mosaic_shared.files import write_atomically
+from mosaic_shared.method.metrics import Metrics
+from mosaic_shared.model.model import Model
+from mosaic_shared.model.store import save_model
+from mosaic_shared.records import Record
+
+
+class CodeRanks(Record, frozen=True):
+    shared: int
+    specific: int
+
+
+class Results(Record, frozen=True, kw_only=True):
+    format_version: int = 1
+    rounds: int
+    bytes_sent: int
+    seconds: float
+    outcome: str
+    family: str
+    event_level: str | None
+    training_rows: int
+    labelled_rows: int
+    overall: Metrics
+    by_site: dict[str, Metrics]
+    by_pattern: dict[str, Metrics]
+    ranks: dict[str, CodeRanks]
+    penalties: dict[str, float]
+    deviance_by_step: list[float]
+    notes: list[str]
+
+
+def save_run(model: Model, results: Results, folder: Path) -> None:
+    """metrics.json is written last, and so marks a finished run."""
+    save_model(model, folder / "model")
+    settings = msgspec.to_builtins(model.settings)
+    study = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+    write_atomically(folder / "study.yaml", study.encode())
+    write_atomically(folder / "metrics.json", msgspec.json.format(msgspec.json.encode(results)))
+
+
+def load_results(folder: Path) -> Results:
+    return msgspec.json.decode((folder / "metrics.json").read_bytes(), type=Results)

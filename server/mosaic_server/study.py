@@ -1,0 +1,59 @@
+"""The study from first round to last. It reads like Algorithm 1."""
+
+import time
+
+import numpy as np
+
+from mosaic_server.federation import Federation
+from mosaic_server.first_stage import fit_first_stage
+from mosaic_server.representation import learn_representation
+from mosaic_server.results import CodeRanks, Results
+from mosaic_server.survey import Survey, survey
+from mosaic_shared.method.metrics import Metrics
+from mosaic_shared.model.model import Model
+from mosaic_shared.protocol.queries import Calibrate, Evaluate
+from mosaic_shared.protocol.statistics import add
+from mosaic_shared.study.patterns import pattern_name
+
+EVALUATED_PATTERNS = 30
+
+
+def run_study(federation: Federation) -> tuple[Model, Results]:
+    started = time.perf_counter()
+    found = survey(federation)
+    representation = learn_representation(federation, found)
+    fit = fit_first_stage(federation, found, representation)
+    presence = np.array([features.presence for features in found.features])
+    model = Model(federation.settings, found.outcome, fit.first_stage, presence)
+    by_site = federation.declarations(Calibrate(model))
+    overall, by_pattern = _evaluate(federation, found, model)
+
+    layout = representation.layout
+    ranks = map(CodeRanks, layout.shared, layout.specific)
+    return model, Results(
+        rounds=federation.rounds,
+        bytes_sent=federation.bytes_sent,
+        seconds=round(time.perf_counter() - started, 3),
+        outcome=model.settings.outcome,
+        family=model.outcome.family_name,
+        event_level=model.outcome.event_level,
+        training_rows=found.rows,
+        labelled_rows=found.labelled_rows,
+        overall=overall,
+        by_site=by_site,
+        by_pattern=by_pattern,
+        ranks=dict(zip(model.schema.names, ranks, strict=True)),
+        penalties=fit.penalties,
+        deviance_by_step=fit.deviances,
+        notes=[*found.notes, *fit.notes],
+    )
+
+
+def _evaluate(
+    federation: Federation, found: Survey, model: Model
+) -> tuple[Metrics, dict[str, Metrics]]:
+    patterns, outcome = found.patterns[:EVALUATED_PATTERNS], model.outcome
+    tallies = federation.total(Evaluate(outcome, patterns))
+    names = [*(pattern_name(pattern, model.schema.names) for pattern in patterns), "other patterns"]
+    by_pattern = {name: tally.metrics(outcome) for name, tally in zip(names, tallies, strict=True)}
+    return add(tallies).metrics(outcome), by_pattern

@@ -1,0 +1,116 @@
+"""The first rounds: what the columns are, and how to scale them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mosaic_server.agreement import Agreement, agree
+from mosaic_server.federation import Federation
+from mosaic_shared.arrays import Array, Mask, spans
+from mosaic_shared.errors import DataError
+from mosaic_shared.method.distributions import CLIPPED_SHARE, Distributions, Ruler
+from mosaic_shared.method.features import Features, NumericScaling
+from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.protocol.queries import Counts, Describe, Histograms, Pilot, PilotSums
+from mosaic_shared.study.schema import Modality
+from mosaic_shared.study.settings import Settings
+
+GREATEST_PILOTS = 4
+OUTCOME = slice(-1, None)
+
+
+@dataclass(frozen=True)
+class Survey:
+    features: tuple[Features, ...]
+    outcome: Outcome
+    mean_target: float
+    rows: int
+    labelled_rows: int
+    patterns: Mask  # commonest first
+    notes: list[str]
+
+
+def survey(federation: Federation) -> Survey:
+    settings = federation.settings
+    agreed = agree(federation.declarations(Describe()), settings)
+    sums, counts, found = _measure(federation, agreed)
+    modalities, clip_tails = agreed.schema.modalities, settings.preset != "paper"
+    features = tuple(
+        _features(modality, found.select(span), levels, float(present), sums.rows, clip_tails)
+        for modality, span, levels, present in zip(
+            modalities,
+            spans(len(modality.numeric) for modality in modalities),
+            counts.levels,
+            sums.present,
+            strict=True,
+        )
+    )
+    outcome = _outcome(found.select(OUTCOME), agreed, settings)
+    notes = list(agreed.notes)
+    if outcome.family_name == "gaussian" and settings.family is None and found.two_valued[-1]:
+        notes.append(
+            f"{settings.outcome!r} has two values but is fitted as continuous. For a probability, "
+            "name the event with event_level=VALUE."
+        )
+    return Survey(
+        features,
+        outcome,
+        float(outcome.target(found.ruler.centre[OUTCOME])[0]),
+        round(sums.rows),
+        round(found.counts[-1].sum()),
+        agreed.patterns[np.argsort(-counts.patterns, kind="stable")],
+        notes,
+    )
+
+
+def _measure(federation: Federation, agreed: Agreement) -> tuple[PilotSums, Counts, Distributions]:
+    """A pilot and histograms; again within tighter bounds, if gross outliers blurred them."""
+    width = sum(len(modality.numeric) for modality in agreed.schema.modalities) + 1
+    bounds: Array = np.repeat([[-np.inf], [np.inf]], width, axis=1)
+    for _ in range(GREATEST_PILOTS):
+        pilot = Pilot(agreed.schema, bounds)
+        sums = federation.total(pilot)
+        federation.expect_rows(round(sums.rows))
+        ruler = Ruler.from_sums(sums.columns)
+        counts = federation.total(Histograms(pilot, ruler, agreed.patterns))
+        found = Distributions(ruler, counts.bins, sums.columns.many_valued > 0)
+        blurred = found.unresolved
+        blurred[OUTCOME] = False
+        if not blurred.any():
+            break
+        bounds = np.where(blurred, found.range(CLIPPED_SHARE), bounds)
+    return sums, counts, found
+
+
+def _features(
+    modality: Modality,
+    found: Distributions,
+    levels: Array,
+    present: float,
+    rows: float,
+    clip_tails: bool,
+) -> Features:
+    sizes = [len(names) for names in modality.categorical.values()]
+    with_level = np.array([levels[span].sum() for span in spans(sizes)])
+    filled = np.append(found.counts.sum(axis=1), with_level)
+    return Features(
+        modality,
+        NumericScaling.fit(found, clip_tails=clip_tails),
+        levels / np.repeat(with_level, sizes),
+        1 - filled / present,
+        present / rows,
+    )
+
+
+def _outcome(found: Distributions, agreed: Agreement, settings: Settings) -> Outcome:
+    if np.count_nonzero(found.counts) < 2:
+        raise DataError(
+            f"labels.csv, column {settings.outcome!r}: the outcome does not vary among the "
+            "training rows, so there is nothing to predict. Check --outcome and event_level."
+        )
+    if agreed.family == "binomial":
+        return Outcome("binomial", agreed.event_level)
+    (low,), (high,) = found.generous_range().tolist()
+    return Outcome(
+        "gaussian", None, found.ruler.centre.item(), found.ruler.spread.item(), low, high
+    )
