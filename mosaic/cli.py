@@ -4,9 +4,10 @@ import io
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from mosaic_shared.errors import MosaicError, SettingsError
 
@@ -20,23 +21,25 @@ app = typer.Typer(
 
 RunFolder = Annotated[Path, typer.Option(metavar="RUN", help="The folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in RUN.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[KEY=VALUE]...",
-        help="Settings, such as preset=paper or seed=1. `mosaic settings` lists them.",
-        show_default=False,
-    ),
-]
+# Typer loses the help of positional arguments, so each command's docstring describes its own.
+Folder = Annotated[Path, typer.Argument(hidden=True)]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", hidden=True)]
 
 
-@app.command()
+class Command(TyperCommand):
+    def get_help(self, ctx: Any) -> str:
+        """Typer escapes brackets for Rich even in plain help."""
+        return super().get_help(ctx).replace("\\[", "[")
+
+
+@app.command(cls=Command)
 def demo(
     overrides: Overrides = None, out: RunFolder = Path("runs/demo"), overwrite: Overwrite = False
 ) -> None:
     """Make five synthetic hospitals and run a study on them.
 
     Their files stay in RUN/data, as an example of the layout that `simulate` reads.
+    KEY=VALUE changes a setting, such as preset=paper; `mosaic settings` lists them.
     """
     from mosaic.demo import OUTCOME, write_demo_data
     from mosaic.display import say
@@ -55,9 +58,9 @@ def demo(
     say(f"  {shlex.join(['mosaic', 'predict', str(model), '--data', str(site)])} --out risks.csv")
 
 
-@app.command()
+@app.command(cls=Command)
 def simulate(
-    data: Annotated[Path, typer.Argument(help="A folder with one folder for each site.")],
+    data: Folder,
     out: RunFolder,
     overrides: Overrides = None,
     outcome: Annotated[
@@ -68,12 +71,18 @@ def simulate(
 ) -> None:
     """Run a federated study on one machine.
 
-    \b
-    DATA/<site>/<modality>.csv  `id` and the modality's columns; no row = not observed
-    DATA/<site>/labels.csv      `id`, outcomes, optional `split` (train/test) and `patient`
+    DATA holds one folder for each site:
 
     \b
-    Example: mosaic simulate data --outcome death --out runs/first
+      <site>/<modality>.csv  `id` and its columns; no row = not observed
+      <site>/labels.csv      `id`, outcomes, optional `split` and `patient`
+
+    KEY=VALUE changes a setting, such as preset=paper or seed=1, and wins over --study.
+    `mosaic settings` lists them.
+
+    \b
+    Example:
+      mosaic simulate data --outcome death --out runs/first
     """
     from msgspec.structs import replace
 
@@ -89,34 +98,37 @@ def simulate(
     display.show_run(run)
 
 
-@app.command()
+@app.command(cls=Command)
 def predict(
-    model: Annotated[
-        Path, typer.Argument(help="RUN/sites/<site>/model, or the coordinator's RUN/model.")
-    ],
+    model: Folder,
     data: Annotated[Path, typer.Option(metavar="SITE_DIR", help="One CSV file a modality.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write predictions.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[reading.KEY=VALUE]...", help="Such as reading.encoding=cp1252."),
-    ] = None,
+    overrides: Overrides = None,
     accept_units: Annotated[
         bool, typer.Option("--accept-units", help="Go on if a column looks to be in other units.")
     ] = False,
 ) -> None:
     """Score new patients with a saved model.
 
-    Needs no labels and no network. Writes each patient's id, pattern, prediction and flags.
+    MODEL is a site's own RUN/sites/<site>/model, or the coordinator's RUN/model. Needs no labels
+    and no network. Writes each patient's id, pattern, prediction and flags.
+
+    KEY=VALUE changes how files are read, such as reading.encoding=cp1252.
+
+    \b
+    Example:
+      mosaic predict runs/first/sites/north/model --data new --out risks.csv
     """
     from mosaic import display, prediction
 
     scored = prediction.predict(model, data, out, overrides or (), accept_units=accept_units)
     for warning in scored.warnings:
         display.alert("Warning", warning)
-    display.say(f"Wrote {len(scored.table):,} predictions to {out}.")
+    count = len(scored.table)
+    display.say(f"Wrote {count:,} prediction{'' if count == 1 else 's'} to {out}.")
 
 
-@app.command()
+@app.command(cls=Command)
 def settings() -> None:
     """List every setting, with its default and its meaning."""
     from mosaic.config import describe_settings
@@ -136,5 +148,11 @@ def main() -> None:
     except (MosaicError, OSError) as error:
         from mosaic.display import alert
 
-        alert("Error", str(error), "red")
+        alert("Error", _explained(error), "red")
         sys.exit(1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    return str(error)

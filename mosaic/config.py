@@ -11,15 +11,26 @@ import yaml
 from mosaic_shared.errors import SettingsError
 from mosaic_shared.study.settings import Settings
 
+BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
+NOUNS: dict[Any, str] = {
+    msgspec.inspect.BoolType: "true or false",
+    msgspec.inspect.FloatType: "a number",
+    msgspec.inspect.IntType: "a whole number",
+    msgspec.inspect.NoneType: "null",
+    msgspec.inspect.StrType: "text",
+    msgspec.inspect.VarTupleType: "a list such as [a,b]",
+}
+
 
 def resolve_settings(
     study_file: Path | None = None, overrides: Sequence[str] = (), base: Settings | None = None
 ) -> Settings:
     values = msgspec.to_builtins(base or Settings())
     kinds = {key: field.type.type for key, field in _fields(msgspec.inspect.type_info(Settings))}
-    given = [("The command line", *_parsed(override)) for override in overrides]
-    if study_file:
-        given[:0] = [(str(study_file), *entry) for entry in _flattened(_read_study(study_file))]
+    given = [
+        *(_read_study(study_file) if study_file else ()),
+        *(("The command line", *_parsed(override)) for override in overrides),
+    ]
     for source, key, value in given:
         if key not in kinds:
             raise SettingsError(f"{source} has the unknown setting {key!r}. {_hint(key, kinds)}")
@@ -28,14 +39,14 @@ def resolve_settings(
         for part in sections:
             section = section[part]
         section[name] = _as_text_where_due(value, kinds[key])
-    try:
-        return msgspec.convert(values, Settings, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, where = str(error).replace("`", "").partition(" - at $.")
-        key = where.partition("[")[0]
-        choices = [c for kind in _alternatives(kinds[key]) for c in getattr(kind, "values", ())]
-        advice = f"Choose from {', '.join(map(str, choices))}" if choices else problem
-        raise SettingsError(f"The setting {key!r} has a wrong value. {advice}.") from error
+        try:
+            msgspec.convert(values, Settings, strict=False)
+        except msgspec.ValidationError as error:
+            allowed = " or ".join(map(_allowed, _alternatives(kinds[key])))
+            raise SettingsError(
+                f"{source} has a wrong value for {key!r}. Give {allowed}."
+            ) from error
+    return msgspec.convert(values, Settings, strict=False)
 
 
 def describe_settings() -> Iterator[tuple[str, str, str]]:
@@ -69,22 +80,57 @@ def _parsed(override: str) -> tuple[str, Any]:
     return parsed.key_or_group, parsed.value()
 
 
-def _read_study(path: Path) -> Mapping[str, Any]:
+def _read_study(path: Path) -> Iterator[tuple[str, str, Any]]:
+    """Each setting's place, name and value as written: YAML would make `yes` true and 010 eight."""
     try:
-        study = yaml.safe_load(path.read_bytes()) or {}
+        study = yaml.compose(path.read_bytes(), yaml.SafeLoader)
     except yaml.YAMLError as error:
-        raise SettingsError(f"{path} is not valid YAML. Correct this: {error}") from error
-    if not isinstance(study, Mapping):
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise SettingsError(
+            f"{where} is not valid YAML. Write 'key: value' lines in UTF-8, indent with spaces, "
+            "and close every bracket and quote."
+        ) from error
+    if study is None:
+        return
+    if not isinstance(study, yaml.MappingNode):
         raise SettingsError(f"{path} must list settings as 'key: value' lines.")
-    return study
+    seen = set()
+    for line, key, node in _flattened(study):
+        if key in seen:
+            raise SettingsError(f"{path}, line {line} repeats the setting {key!r}. Keep one.")
+        seen.add(key)
+        is_list = isinstance(node, yaml.SequenceNode)
+        yield (
+            f"{path}, line {line}",
+            key,
+            [*map(_written, node.value)] if is_list else _written(node),
+        )
 
 
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
+def _flattened(section: yaml.Node, prefix: str = "") -> Iterator[tuple[int, str, yaml.Node]]:
+    for name, node in section.value:
+        if isinstance(node, yaml.MappingNode) and not prefix:
+            yield from _flattened(node, f"{name.value}.")
         else:
-            yield f"{prefix}{key}", value
+            yield name.start_mark.line + 1, f"{prefix}{name.value}", node
+
+
+def _written(node: yaml.Node) -> Any:
+    return None if node.tag.endswith(":null") else node.value
+
+
+def _allowed(kind: Any) -> str:
+    """The values of one type, in words."""
+    if choices := getattr(kind, "values", ()):
+        return " or ".join(map(str, choices))
+    limits = [
+        f"{words} {limit:,.15g}"
+        for bound, words in BOUNDS.items()
+        if (limit := getattr(kind, bound, None)) is not None
+    ]
+    noun = NOUNS.get(type(kind), "a value as `mosaic settings` describes")
+    return f"{noun} ({', '.join(limits)})" if limits else noun
 
 
 def _alternatives(kind: Any) -> Sequence[Any]:

@@ -72,16 +72,19 @@ def show_run(run: "Run") -> None:
         f"the sites sent {results.bytes_sent / 1e6:.1f} MB."
     )
     shared = max(ranks.shared for ranks in results.ranks.values())
-    specific = ", ".join(f"{name} {ranks.specific}" for name, ranks in results.ranks.items())
-    say(f"Ranks: shared {shared}; specific: {specific}.")
+    specific = sum(ranks.specific for ranks in results.ranks.values())
+    say(f"The representation has {shared} shared and {specific} specific coordinates.")
     if results.overall.rows:
-        out.print(_table("Site", {**results.by_site, "All sites": results.overall}))
-        patterns = {
-            _shortened(name, list(results.ranks)): metrics
-            for name, metrics in list(results.by_pattern.items())[:SHOWN_PATTERNS]
+        _show_table("Site", [*results.by_site.items(), ("All sites", results.overall)])
+        patterns = [
+            (_pattern_words(name, list(results.ranks)), metrics)
+            for name, metrics in results.by_pattern.items()
             if metrics.rows
-        }
-        out.print(_table("Commonest patterns", patterns))
+        ]
+        if patterns:
+            title = "Commonest patterns" if len(patterns) > SHOWN_PATTERNS else "Pattern"
+            _show_table(title, patterns[:SHOWN_PATTERNS])
+        out.line()
     else:
         say(f"Not evaluated: {results.overall.note}.")
     for note in results.notes:
@@ -92,25 +95,27 @@ def show_run(run: "Run") -> None:
     say(f"Saved in {run.folder}: metrics.json, model, and each site's own sites/<site>/model.")
 
 
-def _shortened(pattern: str, modalities: list[str]) -> str:
+def _pattern_words(pattern: str, modalities: list[str]) -> str:
+    """The shorter way to say a pattern, with spaces at which a line can break."""
     absent = [name for name in modalities if f"+{name}+" not in f"+{pattern}+"]
     if len(absent) * 2 >= len(modalities) or len(pattern) < 30:
-        return pattern
+        return pattern.replace("+", ", ")
     return f"all but {', '.join(absent)}" if absent else "all modalities"
 
 
-def _table(title: str, cells: dict[str, "Metrics"]) -> Table:
-    shown = [key for key in HEADINGS if any(getattr(m, key) is not None for m in cells.values())]
-    table = Table(box=box.SIMPLE_HEAD)
+def _show_table(title: str, cells: list[tuple[str, "Metrics"]]) -> None:
+    shown = [key for key in HEADINGS if any(getattr(m, key) is not None for _, m in cells)]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column(title, overflow="fold")
     for heading in ("Test rows", *(HEADINGS[key] for key in shown)):
         table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column(style="dim")
-    for name, metrics in cells.items():
+    for name, metrics in cells:
         figures = (_figure(getattr(metrics, key)) for key in shown)
         rows = f"{metrics.rows:,}" if metrics.rows else "–"
-        table.add_row(plain(name), rows, *figures, plain(metrics.note or ""))
-    return table
+        note = [plain(metrics.note, "dim")] if metrics.note else []
+        table.add_row(plain(name), rows, *figures, *note)
+    out.line()
+    out.print(table)
 
 
 def _figure(value: float | None) -> str:

@@ -22,10 +22,7 @@ def predict(
     *,
     accept_units: bool = False,
 ) -> Predictions:
-    if out.exists():
-        with out.open("rb") as file:
-            if not HEADER.startswith(file.read(len(HEADER))):
-                raise MosaicError(f"{out} exists, and holds no predictions. Give another --out.")
+    _check_destination(out, data)
     if not all(override.startswith("reading.") for override in overrides):
         raise SettingsError("Only reading.* settings apply to prediction; the model has the rest.")
     model = load_model(model_folder)
@@ -33,6 +30,21 @@ def predict(
     predictions = score_folder(model, data, reading, accept_units=accept_units)
     write_atomically(out, _inert(predictions.table).write_csv().encode())
     return predictions
+
+
+def _check_destination(out: Path, data: Path) -> None:
+    """Only earlier predictions are ever replaced."""
+    if out.is_dir():
+        raise MosaicError(f"{out} is a folder. Give --out a file, such as {out / 'risks.csv'}.")
+    if out.resolve().parent == data.resolve():
+        raise MosaicError(f"{out} lies in {data}, where it would pass for a modality. Move --out.")
+    if out.exists() and not (out.is_file() and _holds_predictions(out)):
+        raise MosaicError(f"{out} exists, and holds no predictions. Give another --out.")
+
+
+def _holds_predictions(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(HEADER)) in (HEADER, b"")
 
 
 def _inert(table: pl.DataFrame) -> pl.DataFrame:

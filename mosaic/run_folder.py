@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mosaic_shared.errors import DataError, MosaicError
@@ -26,6 +26,8 @@ def site_folders(data: Path) -> dict[str, Path]:
 
 
 def check_free(out: Path, *, overwrite: bool) -> None:
+    if out.exists() and not out.is_dir():
+        raise MosaicError(f"{out} is a file. Give --out a folder.")
     taken = [name for name in PRODUCTS if (out / name).exists()]
     if taken and not (out / "metrics.json").exists():
         raise MosaicError(f"{out / taken[0]} exists, and is no finished run's. Give another --out.")
@@ -47,11 +49,20 @@ def staged_run(data: Path, out: Path, *, overwrite: bool) -> Iterator[Path]:
     try:
         yield stage
         check_free(out, overwrite=overwrite)
-        for name in PRODUCTS:
-            if (out / name).exists():
-                (out / name).rename(stage / f"replaced-{name}")
-            (stage / name).rename(out / name)
+        _publish(stage, out)
     finally:
         shutil.rmtree(stage)
         if created and not any(out.iterdir()):
             out.rmdir()
+
+
+def _publish(stage: Path, out: Path) -> None:
+    """Swap the runs, or undo every move. metrics.json leaves first and arrives last."""
+    replaced = [name for name in reversed(PRODUCTS) if (out / name).exists()]
+    moves = [(out / name, stage / f"replaced-{name}") for name in replaced]
+    moves += [(stage / name, out / name) for name in PRODUCTS]
+    with ExitStack() as undo:
+        for source, target in moves:
+            source.rename(target)
+            undo.callback(target.rename, source)
+        undo.pop_all()

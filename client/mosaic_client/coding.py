@@ -12,6 +12,8 @@ from mosaic_shared.study.rows import UNKNOWN_LEVEL, Rows
 from mosaic_shared.study.schema import Modality, Schema
 
 LABELS = "labels"
+HIDDEN = (".", "~$")
+OTHER_TABLES = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".sav", ".dta", ".sas7bdat")
 
 
 def csv_files(folder: Path) -> dict[str, Path]:
@@ -20,7 +22,7 @@ def csv_files(folder: Path) -> dict[str, Path]:
         raise DataError(f"{folder} is not a folder. Give the folder that holds one site's files.")
     files: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
-        if path.suffix.lower() != ".csv" or path.name.startswith((".", "~$")):
+        if path.suffix.lower() != ".csv" or path.name.startswith(HIDDEN):
             continue
         if (twin := files.setdefault(path.stem.casefold(), path)) != path:
             raise DataError(f"{path} and {twin} name the same modality. Remove one.")
@@ -30,6 +32,18 @@ def csv_files(folder: Path) -> dict[str, Path]:
             "each modality, such as labs.csv, that has an 'id' column."
         )
     return dict(sorted(files.items()))
+
+
+def unread_tables(folder: Path) -> list[str]:
+    """A note for each table with no CSV twin, whose modality would quietly count as absent."""
+    read = csv_files(folder)
+    return [
+        f"{path} was not read. If it is a modality or the labels, save it as 'CSV UTF-8'."
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in OTHER_TABLES
+        and path.stem.casefold() not in read
+        and not path.name.startswith(HIDDEN)
+    ]
 
 
 def all_ids(tables: list[Table]) -> pl.Series:

@@ -5,7 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mosaic_client.coding import LABELS, all_ids, code_table, csv_files, observed_in, positions
+from mosaic_client.coding import (
+    LABELS,
+    all_ids,
+    code_table,
+    csv_files,
+    observed_in,
+    positions,
+    unread_tables,
+)
 from mosaic_client.labels import RESERVED, patient_hashes, read_labels
 from mosaic_client.tables import Table, read_table
 from mosaic_shared.arrays import Array, Indices, Mask
@@ -45,11 +53,14 @@ def read_cohort(folder: Path, settings: Settings) -> Cohort:
     outcome: Array = np.full(len(ids), np.nan)
     test: Mask = np.zeros(len(ids), dtype=bool)
     patient: Indices = patient_hashes(ids, settings.seed)
-    notes = []
+    notes = unread_tables(folder)
     if labels:
         where = positions(labels.table, ids)
         outcome[where], test[where], patient[where] = labels.outcome, labels.test, labels.patient
-        notes = _unmatched_ids(labels.table, has_data[where], int(has_data.sum()))
+        notes += _unmatched_ids(labels.table, has_data[where], int(has_data.sum()))
+        notes += _two_codes(labels.outcome, settings)
+    else:
+        notes.append("There is no labels.csv; this site's rows train the representation only.")
     rows = Rows(cells, observed, outcome, patient)
     return Cohort(
         Schema(modalities),
@@ -98,6 +109,16 @@ def _unmatched_ids(labels: Table, matched: Mask, subjects: int) -> list[str]:
     if unlisted := subjects - int(matched.sum()):
         notes.append(f"{unlisted} ids are not in labels.csv; they train the representation only.")
     return notes
+
+
+def _two_codes(outcome: Array, settings: Settings) -> list[str]:
+    values = set(outcome[~np.isnan(outcome)])
+    if settings.family or len(values) != 2 or values == {0, 1}:
+        return []
+    return [
+        "The outcome has two values, but not 0 and 1, so it was taken as continuous. "
+        "If it is binary, name the event with event_level=VALUE."
+    ]
 
 
 def describe(schema: Schema, training: Rows, event_level: str | None) -> Description:

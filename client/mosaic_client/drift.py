@@ -1,6 +1,8 @@
 """Signs that new patients' values are not what a model was trained on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,27 +15,43 @@ from mosaic_shared.study.rows import UNKNOWN_LEVEL
 # Fewer values than these say nothing about a column's units.
 LEAST_FOR_LOCATION = 5
 LEAST_FOR_SPREAD = 20
+# Case mix seldom moves a positive measure by this factor; most changes of unit do.
+UNIT_FACTOR = 6
 
 
 @dataclass(frozen=True)
 class Flag:
     path: Path
-    text: str
+    problem: str
     rows: Mask
+    column: str | None = None
 
-    def warning(self, ids: pl.Series) -> str:
-        first = ids[int(self.rows.argmax())]
-        return f"{self.path}: {self.text} for {self.rows.sum()} of {len(ids)}, such as id {first}."
+    @property
+    def text(self) -> str:
+        return f"{self.problem} in {self.column}" if self.column else self.problem
+
+
+def flag_warnings(flags: list[Flag], ids: pl.Series) -> Iterator[str]:
+    """One line for each problem of each file, however many columns have it."""
+    for (path, problem), group in groupby(flags, lambda flag: (flag.path, flag.problem)):
+        first, *others = group
+        rows = np.any([flag.rows for flag in (first, *others)], axis=0)
+        where = f"{problem} in {1 + len(others)} columns" if others else first.text
+        example = ids[int(rows.argmax())]
+        yield f"{path}: {where} for {rows.sum():,} of {len(ids):,} rows, such as id {example}."
 
 
 def cell_flags(path: Path, features: Features, cells: Array) -> list[Flag]:
-    """New levels, and numbers beyond the training range by over half its width."""
+    """New levels, and numbers beyond the training range by half its width, or a sliver of it."""
     modality, (low, high) = features.modality, features.numeric.seen
     numbers = features.numbers(cells)
-    beyond = (np.abs(numbers - (low + high) / 2) > high - low) & (features.numeric.gain > 0)
+    floor = np.array([features.numeric.quantiles(index, [0.005])[0] for index in range(len(low))])
+    far = np.abs(numbers - (low + high) / 2) > high - low
+    tiny = (numbers > 0) & (numbers < floor / UNIT_FACTOR)
+    beyond = (far | tiny) & (features.numeric.gain > 0)
     new = cells[:, len(modality.numeric) :] == UNKNOWN_LEVEL
     return [
-        Flag(path, f"{problem} in {column}", rows)
+        Flag(path, problem, rows, column)
         for problem, columns, found in (
             ("value out of range", modality.numeric, beyond),
             ("new level", modality.categorical, new),
@@ -49,13 +67,17 @@ def other_units(path: Path, features: Features, cells: Array) -> list[str]:
         values = cells[~np.isnan(cells[:, index]), index]
         if len(values) < LEAST_FOR_LOCATION or scaling.gain[index] == 0:
             continue
-        (low, high), (first, last) = scaling.seen[:, index], np.quantile(values, [0.1, 0.9])
-        usual_first, usual_last = scaling.quantiles(index, [0.1, 0.9])
+        low, high = scaling.seen[:, index]
+        first, middle, last = np.quantile(values, [0.1, 0.5, 0.9])
+        usual_first, usual_middle, usual_last = scaling.quantiles(index, [0.1, 0.5, 0.9])
         ratio = (last - first) / (usual_last - usual_first)
         varied = len(values) >= LEAST_FOR_SPREAD and len(np.unique(values)) >= LEAST_FOR_SPREAD / 2
         stretched = ratio > 8 and last > high
         squeezed = 0 < ratio < 1 / 15 and last < np.mean([usual_first, usual_last])
-        if first > high or last < low or (varied and (stretched or squeezed)):
+        multiplied = first > usual_last and middle > UNIT_FACTOR * usual_middle
+        divided = last < usual_first and middle < usual_middle / UNIT_FACTOR
+        rescaled = first > 0 and usual_first > 0 and (multiplied or divided)
+        if first > high or last < low or rescaled or (varied and (stretched or squeezed)):
             suspects.append(
                 f"{path}, column {column!r}: the values look to be in other units. Most training "
                 f"values lay between {usual_first:.3g} and {usual_last:.3g}."

@@ -68,6 +68,11 @@ def _outcome(table: Table, column: str, settings: Settings) -> tuple[Array, str 
         return np.full(len(words), np.nan), None
     if settings.event_level is not None:
         event = settings.event_level.lower()
+        if event not in commonest_first and len(commonest_first) > 1:
+            raise DataError(
+                f"{table.path}, column {column!r}: no cell is {settings.event_level!r}. "
+                "Set event_level to the event as this column spells it."
+            )
         other = next((word for word in commonest_first if word != event), event)
         return _two_levels(table, column, words, event, other), event
     for event, other in EVENT_WORDS.items():

@@ -6,8 +6,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mosaic_client.coding import LABELS, all_ids, code_table, csv_files, observed_in, recode
-from mosaic_client.drift import Flag, cell_flags, other_units
+from mosaic_client.coding import (
+    LABELS,
+    all_ids,
+    code_table,
+    csv_files,
+    observed_in,
+    recode,
+    unread_tables,
+)
+from mosaic_client.drift import Flag, cell_flags, flag_warnings, other_units
 from mosaic_client.tables import Table, read_table
 from mosaic_shared.errors import DataError
 from mosaic_shared.model.model import Model
@@ -48,6 +56,7 @@ def score_folder(
         if name not in (*schema.names, LABELS)
     ]
     flags = [Flag(folder, "no modality observed", rows.observed.sum(axis=1) == 0)]
+    suspects: list[str] = []
     for features, block, share in zip(model.features, rows.cells, model.presence, strict=True):
         name = features.modality.name
         path = files.get(name, folder / f"{name}.csv")
@@ -56,18 +65,18 @@ def score_folder(
                 f"{path}: no patient here has the modality {name!r}, which {share:.0%} of the "
                 "training rows had. Check that its file was exported."
             )
-        suspects = other_units(path, features, block)
-        if suspects and not accept_units:
-            raise DataError(" ".join([*suspects, "Convert the values, or pass --accept-units."]))
-        warnings += suspects
+        suspects += other_units(path, features, block)
         flags += cell_flags(path, features, block)
+    if suspects and not accept_units:
+        raise DataError("\n".join([*suspects, "Convert the values, or pass --accept-units."]))
+    warnings += suspects + unread_tables(folder)
     flags = [flag for flag in flags if flag.rows.any()]
-    warnings += [flag.warning(ids) for flag in flags]
+    warnings += flag_warnings(flags, ids)
     return Predictions(_table(model, ids, rows, flags), warnings)
 
 
 def _read_modality(path: Path, modality: Modality, reading: Reading) -> Table:
-    table = read_table(path, reading, text=modality.categorical, numbers=modality.numeric)
+    table = read_table(path, reading, numbers=modality.numeric, all_text=True)
     present = {column.casefold() for column in table.cells.columns}
     if absent := [column for column in modality.columns if column.casefold() not in present]:
         raise DataError(
