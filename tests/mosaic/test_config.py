@@ -1,0 +1,83 @@
+"""Settings from defaults, a study file and overrides."""
+
+import msgspec
+import pytest
+import yaml
+
+from mosaic.config import describe_settings, resolve_settings
+from mosaic_shared.errors import SettingsError
+from mosaic_shared.study.settings import Settings
+
+
+@pytest.fixture
+def study(tmp_path):
+    def write(text):
+        (path := tmp_path / "study.yaml").write_bytes(text)
+        return path
+
+    return write
+
+
+def test_overrides_win_over_the_study_file(study):
+    path = study(b"\xef\xbb\xbfseed: 3\r\nranks:\r\n  shared: 2\r\nfirst_stage.penalty: 1e-3\r\n")
+    settings = resolve_settings(path, ["seed=4"])
+    assert (settings.seed, settings.ranks.shared, settings.first_stage.penalty) == (4, 2, 0.001)
+
+
+def test_a_saved_study_reads_back(study):
+    settings = resolve_settings(overrides=["outcome='null'", "calibration.enabled=false"])
+    assert (
+        resolve_settings(study(yaml.safe_dump(msgspec.to_builtins(settings)).encode())) == settings
+    )
+    assert resolve_settings(study(b"# nothing yet\n")) == Settings()
+
+
+@pytest.mark.parametrize("level", ["yes", "010", "1.50", "2020-01-01"])
+def test_text_in_a_study_file_is_taken_as_written(study, level):
+    settings = resolve_settings(study(f"event_level: {level}\nreading.missing: [{level}]".encode()))
+    assert (settings.event_level, settings.reading.missing) == (level, (level,))
+
+
+def test_codes_on_the_command_line_are_text():
+    settings = resolve_settings(overrides=["event_level=2", "reading.missing=[-999,'?']"])
+    assert (settings.event_level, settings.reading.missing) == ("2", ("-999", "?"))
+
+
+def test_every_setting_is_described():
+    assert all(meaning for _, _, meaning in describe_settings())
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("shared=2", "Did you mean ranks.shared"),
+        ("zzzz=2", "mosaic settings"),
+        ("seed", "key=value"),
+        ("seed=1,2", "one value"),
+        ("seed=1.5", "'seed'. Give a whole number"),
+        ("ranks.shared=-1", r"whole number \(at least 0\) or null"),
+        ("test_fraction=nan", "'test_fraction'"),
+        ("family=logistic", "binomial or gaussian"),
+        ("calibration.enabled=maybe", "true or false"),
+        ("reading.missing={a:1}", "a list"),
+    ],
+)
+def test_a_bad_override(override, message):
+    with pytest.raises(SettingsError, match=message):
+        resolve_settings(overrides=[override])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"seed: 1\n\tpreset: paper", "line 2 is not valid YAML"),
+        (b"outcome: d\xe9c\xe8s", "UTF-8"),
+        (b"seed=1", "'key: value'"),
+        (b"seed: 1\nseed: 2", "line 2 repeats"),
+        (b"ranks:\n  shard: 1", "line 2 has the unknown setting 'ranks.shard'"),
+        (b"ranks:\n  shared: {a: 1}", "line 2 has a wrong value"),
+    ],
+)
+def test_a_bad_study_file(study, text, message):
+    with pytest.raises(SettingsError, match=f"study.yaml.*{message}"):
+        resolve_settings(study(text))
