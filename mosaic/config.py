@@ -14,6 +14,7 @@ from mosaic_shared.study.settings import Settings
 BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 NOUNS: dict[Any, str] = {
     msgspec.inspect.BoolType: "true or false",
+    msgspec.inspect.DictType: "pairs such as {a:b}",
     msgspec.inspect.FloatType: "a number",
     msgspec.inspect.IntType: "a whole number",
     msgspec.inspect.NoneType: "null",
@@ -52,7 +53,8 @@ def resolve_settings(
 def describe_settings() -> Iterator[tuple[str, str, str]]:
     """Every setting's name, default and meaning."""
     for key, field in _fields(msgspec.inspect.type_info(Settings)):
-        default = msgspec.json.encode(field.default).decode().replace('"', "")
+        value = field.default_factory() if callable(field.default_factory) else field.default
+        default = msgspec.json.encode(value).decode().replace('"', "")
         yield key, default, field.type.extra_json_schema["description"]
 
 
@@ -117,6 +119,8 @@ def _flattened(section: yaml.Node, prefix: str = "") -> Iterator[tuple[int, str,
 
 
 def _written(node: yaml.Node) -> Any:
+    if isinstance(node, yaml.MappingNode):
+        return {name.value: _written(value) for name, value in node.value}
     return None if node.tag.endswith(":null") else node.value
 
 

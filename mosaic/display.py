@@ -74,6 +74,13 @@ def show_run(run: "Run") -> None:
     shared = max(ranks.shared for ranks in results.ranks.values())
     specific = sum(ranks.specific for ranks in results.ranks.values())
     say(f"The representation has {shared} shared and {specific} specific coordinates.")
+    if curve := results.loss_curve:
+        first, kept = curve[0], next(step for step in curve if step.kept)
+        before, after = ((step.validation or step.training).total for step in (first, kept))
+        say(
+            f"Neural training took the {'validation' if kept.validation else 'training'} loss from "
+            f"{before:.3f} to {after:.3f}, keeping the weights of round {kept.round}."
+        )
     if results.overall.rows:
         _show_table("Site", [*results.by_site.items(), ("All sites", results.overall)])
         patterns = [

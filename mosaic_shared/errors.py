@@ -23,3 +23,15 @@ class ModelError(MosaicError):
 
 class ProtocolError(MosaicError):
     """A message breaks the protocol."""
+
+
+class PolicyError(MosaicError):
+    """A site's own rules forbid the study."""
+
+
+class DivergenceError(FitError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Training the neural encoders diverged: the loss grew without bound, so no model was "
+            "saved. Lower neural.learning_rate, or the greatest of the loss weights."
+        )

@@ -78,6 +78,22 @@ def _feature_moments(query: queries.FeatureMoments, site: Workspace) -> PairSums
 
 
 @answer.register
+def _encoder_losses(query: queries.EncoderLosses, site: Workspace) -> queries.SplitLosses:
+    return site.trainer(query.state).losses(query.state)
+
+
+@answer.register
+def _encoder_update(query: queries.EncoderUpdate, site: Workspace) -> queries.Update:
+    return site.trainer(query.state).update(query)
+
+
+@answer.register
+def _code_moments(query: queries.CodeMoments, site: Workspace) -> PairSums:
+    chunks = site.shareable(schema_of(query.representation.features)).chunks()
+    return add(PairSums.of(query.representation.codes(rows), rows.observed) for rows in chunks)
+
+
+@answer.register
 def _curvatures(query: queries.Curvatures, site: Workspace) -> tuple[Curvature, ...]:
     def sums(rows: Rows, matrix: Array) -> tuple[Curvature, ...]:
         target, weight = query.outcome.target(rows.outcome), np.ones(len(rows))

@@ -6,14 +6,25 @@ from pathlib import Path
 from mosaic_client.answers import answer
 from mosaic_client.folder import LastRound, SiteFolder
 from mosaic_client.gate import release
+from mosaic_client.policy import read_policy
 from mosaic_client.workspace import Workspace
-from mosaic_shared.errors import DataError, FitError, ProtocolError
+from mosaic_shared.errors import (
+    DataError,
+    DivergenceError,
+    FitError,
+    PolicyError,
+    ProtocolError,
+    SettingsError,
+)
 from mosaic_shared.protocol.messages import Refusal, RefusalCode, Reply, Request, Study, octets
 from mosaic_shared.records import from_bytes, to_bytes
 
 REFUSAL_CODES: dict[type[Exception], RefusalCode] = {
     DataError: "data",
+    DivergenceError: "diverged",
     FitError: "fit",
+    PolicyError: "policy",
+    SettingsError: "settings",
     ProtocolError: "protocol",
 }
 
@@ -31,6 +42,7 @@ class Site:
             return to_bytes(Reply(self.name, Refusal(REFUSAL_CODES.get(type(error), "internal"))))
 
     def _answer(self, request: Request, digest: bytes) -> bytes:
+        read_policy(self.data).check(request)
         last = self.folder.last_round()
         if last is not None and last.run == request.study.run and request.round <= last.round:
             if digest != last.request_digest:

@@ -1,7 +1,9 @@
 """A site's rows for one study. All that it holds can be rebuilt from the site's files."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mosaic_client.coding import recode
 from mosaic_client.cohort import read_cohort
@@ -9,10 +11,16 @@ from mosaic_client.folder import SiteFolder
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.features import schema_of
+from mosaic_shared.protocol.queries import NetworkState
 from mosaic_shared.records import to_bytes
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Settings
+
+if TYPE_CHECKING:
+    from mosaic_client.neural import Trainer
+
+T = TypeVar("T")
 
 
 class Workspace:
@@ -20,14 +28,11 @@ class Workspace:
         self.folder, self.settings = folder, settings
         self.cohort = read_cohort(data, settings)
         folder.write_notes(self.cohort.notes)
-        self._shareable: tuple[Schema, Rows] | None = None
-        self._matrices: tuple[bytes, list[tuple[Rows, Array]]] | None = None
+        self._kept: dict[str, tuple[bytes, Any]] = {}
 
     def shareable(self, schema: Schema) -> Rows:
         """The rows that totals may be computed from."""
-        if self._shareable is None or self._shareable[0] != schema:
-            self._shareable = schema, self.training(schema)
-        return self._shareable[1]
+        return self._keep("shareable", schema, lambda: self.training(schema))
 
     def training(self, schema: Schema) -> Rows:
         """The true training rows, for what stays at the site."""
@@ -37,12 +42,26 @@ class Workspace:
         return recode(self.cohort.test, self.cohort.schema, schema)
 
     def design_matrices(self, design: Design) -> list[tuple[Rows, Array]]:
-        """The labelled shareable rows in chunks, each with its matrix. Kept between rounds."""
-        digest = hashlib.sha256(to_bytes(design)).digest()
-        if self._matrices is None or self._matrices[0] != digest:
+        """The labelled shareable rows in chunks, each with its matrix."""
+
+        def build() -> list[tuple[Rows, Array]]:
             rows = self.shareable(schema_of(design.representation.features)).labelled()
-            self._matrices = digest, [(chunk, design.matrix(chunk)) for chunk in rows.chunks()]
-        return self._matrices[1]
+            return [(chunk, design.matrix(chunk)) for chunk in rows.chunks()]
+
+        return self._keep("matrices", design, build)
+
+    def trainer(self, state: NetworkState) -> "Trainer":
+        from mosaic_client.neural import Trainer
+
+        rows, basis = self.shareable(schema_of(state.features)), (state.features, state.outcome)
+        return self._keep("trainer", basis, lambda: Trainer(rows, state, self.settings))
 
     def release_memory(self) -> None:
-        self._shareable = self._matrices = None
+        self._kept.clear()
+
+    def _keep(self, name: str, basis: object, build: Callable[[], T]) -> T:
+        """Keep a result between rounds, for as long as the queries rest on the same `basis`."""
+        digest = hashlib.sha256(to_bytes(basis)).digest()
+        if name not in self._kept or self._kept[name][0] != digest:
+            self._kept[name] = digest, build()
+        return self._kept[name][1]

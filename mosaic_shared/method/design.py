@@ -1,10 +1,14 @@
 """The first stage's columns: an intercept, then groups that each have one ridge penalty."""
 
+from typing import ClassVar
+
 import numpy as np
+from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array, Mask, spans
-from mosaic_shared.method.features import INDICATOR_GAIN
-from mosaic_shared.method.representation import Representation, where_observed
+from mosaic_shared.method.features import INDICATOR_GAIN, schema_of
+from mosaic_shared.method.linear_encoders import LinearEncoder
+from mosaic_shared.method.representation import Completion, Representation, where_observed
 from mosaic_shared.records import Record
 from mosaic_shared.study.rows import Rows
 
@@ -12,12 +16,31 @@ from mosaic_shared.study.rows import Rows
 class Core(Record, frozen=True, tag=True):
     """The fused code."""
 
+    name: ClassVar[str] = "core"
+
     def columns(self, representation: Representation, rows: Rows) -> Array:
         return representation.fused(rows)
 
 
+class LinearCore(Record, frozen=True, tag=True):
+    """Beside a neural core, the linear code that it started from.
+
+    Eq. (2.7) leaves a neural code free to bend, which a linear first stage cannot undo.
+    """
+
+    name: ClassVar[str] = "linear core"
+    encoders: tuple[LinearEncoder, ...]
+    completion: Completion
+
+    def columns(self, representation: Representation, rows: Rows) -> Array:
+        linear = replace(representation, encoders=self.encoders, completion=self.completion)
+        return linear.fused(rows)
+
+
 class Presence(Record, frozen=True, tag=True):
     """An indicator for each modality that some subjects lack."""
+
+    name: ClassVar[str] = "presence"
 
     def columns(self, representation: Representation, rows: Rows) -> Array:
         shares = np.array([features.presence for features in representation.features])
@@ -27,6 +50,7 @@ class Presence(Record, frozen=True, tag=True):
 class Tail(Record, frozen=True, tag=True):
     """A modality's own scaled features and missing cells: what the code left out."""
 
+    name: ClassVar[str] = "tail"
     modality: int
 
     def columns(self, representation: Representation, rows: Rows) -> Array:
@@ -38,13 +62,14 @@ class Tail(Record, frozen=True, tag=True):
 class Shape(Record, frozen=True, tag=True):
     """A modality's ranks and their absolute values, for skewed and U-shaped risk."""
 
+    name: ClassVar[str] = "shape"
     modality: int
 
     def columns(self, representation: Representation, rows: Rows) -> Array:
         return where_observed(rows, self.modality, representation.features[self.modality].shape)
 
 
-Group = Core | Presence | Tail | Shape
+Group = Core | LinearCore | Presence | Tail | Shape
 
 
 class Design(Record, frozen=True):
@@ -58,10 +83,11 @@ class Design(Record, frozen=True):
         return np.hstack([np.ones((len(rows), 1)), *blocks])
 
     def names(self) -> list[str]:
-        modalities = [features.modality.name for features in self.representation.features]
+        names = schema_of(self.representation.features).names
         return [
-            type(group).__name__.lower()
-            + (f" {modalities[group.modality]}" if isinstance(group, Tail | Shape) else "")
+            f"{group.name} {names[group.modality]}"
+            if isinstance(group, Tail | Shape)
+            else group.name
             for group in self.groups
         ]
 
@@ -78,10 +104,11 @@ class Design(Record, frozen=True):
         return np.append(True, self.representation.layout.overlap(pattern))
 
 
-def default_design(representation: Representation) -> Design:
+def default_design(representation: Representation, *cores: LinearCore) -> Design:
     modalities = range(len(representation.features))
     groups: tuple[Group, ...] = (
         Core(),
+        *cores,
         Presence(),
         *map(Tail, modalities),
         *map(Shape, modalities),

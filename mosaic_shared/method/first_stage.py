@@ -3,7 +3,7 @@
 import numpy as np
 
 from mosaic_shared.arrays import Array, Mask
-from mosaic_shared.method.design import Design
+from mosaic_shared.method.design import Core, Design, LinearCore
 from mosaic_shared.method.symmetric import Symmetric
 from mosaic_shared.records import Record
 from mosaic_shared.study.patterns import by_pattern, pattern_key
@@ -18,7 +18,10 @@ class GroupedRidge(Record, frozen=True, tag=True):
 
     @property
     def core_coef(self) -> Array:
-        return self.coef[1 : 1 + self.design.representation.layout.fused_width]
+        """The slopes on the fused code. A linear core measures the same coordinates."""
+        groups = zip(self.design.groups, self.design.spans(), strict=True)
+        cores = [self.coef[span] for group, span in groups if isinstance(group, Core | LinearCore)]
+        return np.sum(cores, axis=0)
 
     def score(self, rows: Rows) -> Array:
         return self.design.matrix(rows) @ self.coef

@@ -92,9 +92,9 @@ def choose_ranks(moments: PairMoments, given: Ranks) -> CodeLayout:
 
 
 def _signal_rank(variances: Array) -> int:
-    """Kaiser's rule: the components with at least the average variance."""
-    above_average = variances * len(variances) >= 0.999 * variances.sum()
-    return min(int(above_average.sum()), GREATEST_RANK)
+    """Jolliffe's rule: the components with at least 0.7 of the average variance."""
+    strong = variances * len(variances) >= 0.7 * variances.sum()
+    return min(int(strong.sum()), GREATEST_RANK)
 
 
 def _shared_rank(whitened: PairMoments, room: Array) -> int:

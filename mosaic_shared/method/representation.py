@@ -7,6 +7,7 @@ import numpy as np
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.features import Features
 from mosaic_shared.method.linear_encoders import LinearEncoder
+from mosaic_shared.method.neural.encoder import NeuralEncoder
 from mosaic_shared.method.ranks import CodeLayout
 from mosaic_shared.records import Record
 from mosaic_shared.study.patterns import by_pattern
@@ -32,15 +33,18 @@ class Representation(Record, frozen=True):
 
     features: tuple[Features, ...]
     layout: CodeLayout
-    encoders: tuple[LinearEncoder, ...]
+    encoders: tuple[LinearEncoder | NeuralEncoder, ...]
     completion: Completion | None = None
 
     def code(self, rows: Rows, modality: int) -> Array:
         features, encoder = self.features[modality], self.encoders[modality]
         return where_observed(rows, modality, lambda cells: encoder.encode(features.values(cells)))
 
+    def codes(self, rows: Rows) -> list[Array]:
+        return [self.code(rows, modality) for modality in range(len(self.features))]
+
     def fused(self, rows: Rows, *, complete: bool = True) -> Array:
-        codes = np.hstack([self.code(rows, modality) for modality in range(len(self.features))])
+        codes = np.hstack(self.codes(rows))
         fused = np.empty((len(rows), self.layout.fused_width))
         for pattern, members in by_pattern(rows.observed):
             fusion = self._completed_fusion(pattern) if complete else self.layout.fusion(pattern)

@@ -12,7 +12,7 @@ from mosaic_shared.study.settings import Settings
 
 PROTOCOL_VERSION = 1
 Octets = NDArray[np.uint8]
-RefusalCode = Literal["data", "fit", "protocol", "internal"]
+RefusalCode = Literal["data", "diverged", "fit", "policy", "settings", "protocol", "internal"]
 
 
 class Study(Record, frozen=True):

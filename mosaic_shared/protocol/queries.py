@@ -17,7 +17,10 @@ from mosaic_shared.method.features import Features
 from mosaic_shared.method.first_stage import GroupedRidge
 from mosaic_shared.method.metrics import Metrics, Tally
 from mosaic_shared.method.moments import PairSums
+from mosaic_shared.method.neural.encoder import Architecture
+from mosaic_shared.method.neural.objective import LossSums
 from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.method.representation import Representation
 from mosaic_shared.method.weighting import NoiseSums, Weighting
 from mosaic_shared.model.model import Model
 from mosaic_shared.protocol.declarations import Description
@@ -96,6 +99,56 @@ class FeatureMoments(SumQuery[PairSums], frozen=True):
         return PairSums.zeros([features.width for features in self.features])
 
 
+class NetworkState(Record, frozen=True):
+    architecture: Architecture
+    features: tuple[Features, ...]
+    outcome: Outcome
+    weights: tuple[Array, ...]  # one vector a modality, then the supervised head's
+
+
+class SplitLosses(Record, frozen=True):
+    fitting: LossSums
+    validation: LossSums
+
+
+class EncoderLosses(SumQuery[SplitLosses], frozen=True):
+    purpose = "measuring the neural encoders' losses"
+
+    state: NetworkState
+
+    def zeros(self) -> SplitLosses:
+        zeros = LossSums.zeros(self.state.architecture.layout.widths)
+        return SplitLosses(zeros, zeros)
+
+
+class Update(Record, frozen=True):
+    changes: tuple[Array, ...]  # of each part's weights, times the site's rows for that part
+    losses: tuple[SplitLosses, ...]  # before the change, if they were asked for
+
+
+class EncoderUpdate(SumQuery[Update], frozen=True):
+    purpose = "training the neural encoders"
+
+    state: NetworkState
+    pooled: LossSums
+    step: int
+    learning_rate: float
+    measure: bool
+
+    def zeros(self) -> Update:
+        losses = (EncoderLosses(self.state).zeros(),) if self.measure else ()
+        return Update(tuple(map(np.zeros_like, self.state.weights)), losses)
+
+
+class CodeMoments(SumQuery[PairSums], frozen=True):
+    purpose = "measuring how the neural codes vary together"
+
+    representation: Representation
+
+    def zeros(self) -> PairSums:
+        return PairSums.zeros(self.representation.layout.widths)
+
+
 class Regression(Record, frozen=True):
     columns: Mask  # of the design
     coef: Array  # one for each column that is kept
@@ -150,6 +203,9 @@ Query = (
     | Pilot
     | Histograms
     | FeatureMoments
+    | EncoderLosses
+    | EncoderUpdate
+    | CodeMoments
     | Curvatures
     | ResidualNoise
     | Calibrate

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from mosaic_shared.records import Record
 
@@ -33,7 +33,42 @@ class Ranks(Record, frozen=True):
 
 
 class Loss(Record, frozen=True):
-    reconstruction: Annotated[Weight, doc("The weight of reconstruction, Eq. (2.6).")] = 0.1
+    alignment: Annotated[Weight, doc("The weight of Eq. (2.4); 0 switches a term off.")] = 1.0
+    orthogonality: Annotated[
+        Weight, doc("The weight of Eq. (2.5). Linear encoders meet it exactly instead.")
+    ] = 1.0
+    reconstruction: Annotated[Weight, doc("The weight of Eq. (2.6).")] = 0.1
+    supervised: Annotated[
+        Weight | None,
+        doc("The weight of predicting from neural codes; null is 0.1, or 0 under preset=paper."),
+    ] = None
+    align_by: Annotated[
+        Literal["squared", "contrastive"], doc("Neural alignment: squared or contrastive.")
+    ] = "squared"
+    temperature: Annotated[Positive, doc("Divides distances in contrastive alignment.")] = 1.0
+
+
+class Neural(Record, frozen=True):
+    width: Annotated[PositiveCount, doc("Hidden units in each residual branch.")] = 128
+    modules: Annotated[
+        dict[str, str], doc("Installed modules to use as branches, as {modality:name}.")
+    ] = {}  # noqa: RUF012 (a Record copies it)
+    start: Annotated[
+        Literal["linear", "random"], doc("Start from the linear solution, or at random.")
+    ] = "linear"
+    exact: Annotated[
+        bool, doc("Measure the pooled moments before each averaging; false halves the rounds.")
+    ] = True
+    averagings: Annotated[PositiveCount, doc("The most times that weights are averaged.")] = 15
+    local_steps: Annotated[PositiveCount, doc("Steps at each site between averagings.")] = 20
+    batch_size: Annotated[PositiveCount, doc("Rows a step.")] = 256
+    optimiser: Annotated[Literal["adam", "sgd"], doc("adam, or plain sgd.")] = "adam"
+    learning_rate: Annotated[Positive, doc("The first rate; it decays along a cosine.")] = 0.01
+    momentum: Annotated[Share, doc("The share of the last averaged step added to the next.")] = 0.6
+    validation_fraction: Annotated[
+        Share, doc("The share of training rows that decides when to stop.")
+    ] = 0.15
+    patience: Annotated[PositiveCount, doc("Averagings without gain before stopping.")] = 4
 
 
 class Fitting(Record, frozen=True):
@@ -63,13 +98,23 @@ class Settings(Record, frozen=True):
     preset: Annotated[
         Literal["default", "paper"], doc("default, or paper for Algorithm 1 as published.")
     ] = "default"
-    encoder: Annotated[Literal["linear"], doc("The kind of encoder.")] = "linear"
-    seed: Annotated[Seed, doc("Decides splits and folds.")] = 0
+    encoder: Annotated[Literal["linear", "neural"], doc("linear or neural.")] = "linear"
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"], doc("Where neural encoders train; auto prefers CUDA.")
+    ] = "auto"
+    seed: Annotated[Seed, doc("Decides splits, folds, first weights and batches.")] = 0
     test_fraction: Annotated[
         Share, doc("The share held out where labels.csv has no split; 0 for a final model.")
     ] = 0.2
     reading: Reading = Reading()
     ranks: Ranks = Ranks()
     loss: Loss = Loss()
+    neural: Neural = field(default_factory=Neural)
     first_stage: Fitting = Fitting()
     calibration: Calibrating = Calibrating()
+
+    @property
+    def supervision(self) -> float:
+        """The weight of the supervised term."""
+        by_default = 0.0 if self.preset == "paper" else 0.1
+        return by_default if self.loss.supervised is None else self.loss.supervised

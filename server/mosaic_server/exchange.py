@@ -12,6 +12,9 @@ from mosaic_shared.records import from_bytes
 REASONS: dict[RefusalCode, str] = {
     "data": "cannot use its files",
     "fit": "met a value that is not finite, or is out of range",
+    "diverged": "saw its neural training diverge; lower neural.learning_rate",
+    "policy": "has a policy that forbids this study",
+    "settings": "cannot follow one of the study's settings",
     "protocol": "refused the request",
     "internal": "met an unexpected error",
 }

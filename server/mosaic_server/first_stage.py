@@ -8,7 +8,7 @@ from mosaic_server.federation import Federation
 from mosaic_server.survey import Survey
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.errors import FitError
-from mosaic_shared.method.design import Design, default_design
+from mosaic_shared.method.design import Design
 from mosaic_shared.method.first_stage import FirstStage, GroupedRidge, OverlapRules
 from mosaic_shared.method.newton import NewtonFit
 from mosaic_shared.method.representation import Representation
@@ -32,16 +32,22 @@ class FirstStageFit:
     notes: list[str]
 
 
-def fit_first_stage(
-    federation: Federation, survey: Survey, representation: Representation
-) -> FirstStageFit:
-    if federation.settings.preset == "paper":
-        stage, fit = _overlap_rules(_Rounds(federation, survey, Design(representation)))
-    else:
-        stage, fit = _grouped_ridge(_Rounds(federation, survey, default_design(representation)))
+def fit_first_stage(federation: Federation, survey: Survey, design: Design) -> FirstStageFit:
+    estimator = _overlap_rules if federation.settings.preset == "paper" else _grouped_ridge
+    stage, fit = estimator(_Rounds(federation, survey, design))
     groups = zip(stage.design.names(), fit.penalties.tolist(), fit.membership, strict=True)
     penalties = {name: penalty for name, penalty, columns in groups if columns.any()}
     return FirstStageFit(stage, fit.deviances, penalties, _separation_notes(fit))
+
+
+def full_pattern_coef(
+    federation: Federation, survey: Survey, representation: Representation
+) -> Array:
+    """One ridge regression on the zero-filled code, with which the supervised term starts."""
+    rounds = _Rounds(federation, survey, Design(representation))
+    fit = rounds.start(rounds.design.spans(), None)
+    rounds.converge((np.ones(len(fit.coef), dtype=bool), fit))
+    return fit.coef
 
 
 @dataclass(frozen=True)

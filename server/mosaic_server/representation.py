@@ -1,24 +1,45 @@
 """Algorithm 1, line 2: the encoders, and what is needed to complete an unobserved code."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from mosaic_server.federation import Federation
+from mosaic_server.results import TrainingStep
 from mosaic_server.survey import Survey
 from mosaic_shared.method.code_covariance import code_covariance
+from mosaic_shared.method.design import Design, LinearCore, default_design
 from mosaic_shared.method.linear_encoders import solve_linear_encoders
 from mosaic_shared.method.moments import PairMoments
-from mosaic_shared.method.ranks import choose_ranks
+from mosaic_shared.method.neural.encoder import NeuralEncoder
+from mosaic_shared.method.ranks import CodeLayout, choose_ranks
 from mosaic_shared.method.representation import Completion, Representation
-from mosaic_shared.protocol.queries import FeatureMoments
+from mosaic_shared.protocol.queries import CodeMoments, FeatureMoments
 
 
-def learn_representation(federation: Federation, survey: Survey) -> Representation:
-    settings = federation.settings
+def learn_design(federation: Federation, survey: Survey) -> tuple[Design, list[TrainingStep]]:
+    """The first stage's columns, and the loss curve of any neural training."""
+    settings, loss = federation.settings, federation.settings.loss
     moments = PairMoments.from_sums(federation.total(FeatureMoments(survey.features)))
     layout = choose_ranks(moments, settings.ranks)
-    encoders = solve_linear_encoders(moments, layout, settings.loss.reconstruction)
+    linear = solve_linear_encoders(moments, layout, loss.reconstruction / max(loss.alignment, 1e-6))
+    representation = Representation(survey.features, layout, linear)
+    completion = _completion(moments.through([encoder.weights for encoder in linear]), layout)
+    if settings.encoder == "linear":
+        if settings.preset == "paper":
+            return Design(representation), []
+        return default_design(replace(representation, completion=completion)), []
+
+    from mosaic_server.neural import train_neural_encoders
+
+    neural, curve = train_neural_encoders(federation, survey, layout, linear, moments)
+    representation = replace(representation, encoders=neural)
     if settings.preset == "paper":
-        return Representation(survey.features, layout, encoders)
-    codes = moments.through([encoder.weights for encoder in encoders])
-    completion = Completion(code_covariance(codes, layout), np.ones(len(encoders), dtype=bool))
-    return Representation(survey.features, layout, encoders, completion)
+        return Design(representation), curve
+    codes = PairMoments.from_sums(federation.total(CodeMoments(representation)))
+    centred = tuple(map(NeuralEncoder.centred, neural, codes.centres))
+    representation = Representation(survey.features, layout, centred, _completion(codes, layout))
+    return default_design(representation, LinearCore(linear, completion)), curve
+
+
+def _completion(codes: PairMoments, layout: CodeLayout) -> Completion:
+    return Completion(code_covariance(codes, layout), np.ones(len(layout.widths), dtype=bool))

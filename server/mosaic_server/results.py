@@ -7,6 +7,7 @@ import yaml
 
 from mosaic_shared.files import write_atomically
 from mosaic_shared.method.metrics import Metrics
+from mosaic_shared.method.neural.objective import Losses
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import save_model
 from mosaic_shared.records import Record
@@ -15,6 +16,15 @@ from mosaic_shared.records import Record
 class CodeRanks(Record, frozen=True):
     shared: int
     specific: int
+
+
+class TrainingStep(Record, frozen=True):
+    """The pooled losses of the neural encoders at one point in their training."""
+
+    round: int
+    training: Losses
+    validation: Losses | None
+    kept: bool = False
 
 
 class Results(Record, frozen=True, kw_only=True):
@@ -31,6 +41,7 @@ class Results(Record, frozen=True, kw_only=True):
     by_site: dict[str, Metrics]
     by_pattern: dict[str, Metrics]
     ranks: dict[str, CodeRanks]
+    loss_curve: list[TrainingStep]
     penalties: dict[str, float]
     deviance_by_step: list[float]
     notes: list[str]

@@ -6,7 +6,7 @@ import numpy as np
 
 from mosaic_server.federation import Federation
 from mosaic_server.first_stage import fit_first_stage
-from mosaic_server.representation import learn_representation
+from mosaic_server.representation import learn_design
 from mosaic_server.results import CodeRanks, Results
 from mosaic_server.survey import Survey, survey
 from mosaic_shared.method.metrics import Metrics
@@ -21,14 +21,14 @@ EVALUATED_PATTERNS = 30
 def run_study(federation: Federation) -> tuple[Model, Results]:
     started = time.perf_counter()
     found = survey(federation)
-    representation = learn_representation(federation, found)
-    fit = fit_first_stage(federation, found, representation)
+    design, loss_curve = learn_design(federation, found)
+    fit = fit_first_stage(federation, found, design)
     presence = np.array([features.presence for features in found.features])
     model = Model(federation.settings, found.outcome, fit.first_stage, presence)
     by_site = federation.declarations(Calibrate(model))
     overall, by_pattern = _evaluate(federation, found, model)
 
-    layout = representation.layout
+    layout = design.representation.layout
     ranks = map(CodeRanks, layout.shared, layout.specific)
     return model, Results(
         rounds=federation.rounds,
@@ -43,6 +43,7 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
         by_site=by_site,
         by_pattern=by_pattern,
         ranks=dict(zip(model.schema.names, ranks, strict=True)),
+        loss_curve=loss_curve,
         penalties=fit.penalties,
         deviance_by_step=fit.deviances,
         notes=[*found.notes, *fit.notes],

@@ -1,0 +1,50 @@
+"""A site's rows as tensors, and its answers to the queries that train neural encoders."""
+
+import numpy as np
+
+from mosaic_shared.method.neural.losses import Batch
+from mosaic_shared.method.neural.network import Network, seeded
+from mosaic_shared.method.neural.objective import LossSums
+from mosaic_shared.method.neural.training import (
+    LocalObjective,
+    check_bounded,
+    choose_device,
+    measure,
+    train,
+)
+from mosaic_shared.protocol.queries import EncoderUpdate, NetworkState, SplitLosses, Update
+from mosaic_shared.protocol.statistics import add, flatten
+from mosaic_shared.study.rows import Rows
+from mosaic_shared.study.settings import Settings
+
+
+class Trainer:
+    def __init__(self, rows: Rows, state: NetworkState, settings: Settings) -> None:
+        self.settings, self.device = settings, choose_device(settings.device)
+        held = rows.folds(1000) < 1000 * settings.neural.validation_fraction
+        self.fitting, self.validation = (
+            Batch.of(rows.take(part), state.features, state.outcome, self.device)
+            for part in (~held, held)
+        )
+
+    def losses(self, state: NetworkState) -> SplitLosses:
+        with seeded(0):
+            network = self._network(state)
+            return SplitLosses(*(self._sums(network, b) for b in (self.fitting, self.validation)))
+
+    def update(self, query: EncoderUpdate) -> Update:
+        losses = (self.losses(query.state),) if query.measure else ()
+        if not len(self.fitting):
+            return Update(query.zeros().changes, losses)
+        with seeded(self.settings.seed, query.step):
+            network = self._network(query.state)
+            objective = LocalObjective(network, self.fitting, query.pooled, self.settings)
+            return Update(train(objective, query.learning_rate), losses)
+
+    def _network(self, state: NetworkState) -> Network:
+        return Network(state.architecture).load(state.weights).to(self.device)
+
+    def _sums(self, network: Network, rows: Batch) -> LossSums:
+        sums = add(measure(network, rows, self.settings))
+        check_bounded(flatten(sums) / np.maximum(len(rows), 1))
+        return sums

@@ -1,0 +1,1 @@
+"""Neural encoders. `encoder` and `objective` need no torch; the other modules import it."""
