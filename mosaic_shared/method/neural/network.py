@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from mosaic_shared.arrays import Array
@@ -81,17 +82,35 @@ def _hidden_layers(inputs: int, branch: Branch) -> nn.Module:
             f"The encoder {branch.module!r} is not installed here. Install the package that "
             f"lists it under the entry point group {ENTRY_POINTS!r}."
         )
-    module: nn.Module = installed[branch.module].load()(inputs, branch.width)
+    try:
+        module: nn.Module = installed[branch.module].load()(inputs, branch.width).eval()
+    except Exception as error:
+        raise SettingsError(
+            f"The encoder {branch.module!r} cannot be built: {error!r}. It must be a "
+            "torch.nn.Module that takes (inputs, width), with its dependencies installed."
+        ) from error
+    _check_module(module, inputs, branch)
+    return module
+
+
+def _check_module(module: nn.Module, inputs: int, branch: Branch) -> None:
+    if any(isinstance(layer, _BatchNorm) for layer in module.modules()):
+        raise SettingsError(
+            f"The encoder {branch.module!r} uses batch normalisation, which makes a patient's "
+            "code depend on other rows. Use LayerNorm instead."
+        )
     if list(module.buffers()):
         raise SettingsError(
-            f"The encoder {branch.module!r} has buffers, as batch normalisation does, which "
-            "cannot be averaged as weights are. Use LayerNorm instead."
+            f"The encoder {branch.module!r} has buffers, which cannot be averaged as weights are. "
+            "Make them parameters, or compute them in forward."
         )
-    if module.eval()(torch.zeros(2, inputs)).shape != (2, branch.width):
-        raise SettingsError(
-            f"The encoder {branch.module!r} must map (rows, {inputs}) to (rows, {branch.width})."
-        )
-    return module
+    rule = f"The encoder {branch.module!r} must map (rows, {inputs}) to (rows, {branch.width})"
+    try:
+        output = module(torch.zeros(2, inputs))
+    except Exception as error:
+        raise SettingsError(f"{rule}, but it raised {error!r}.") from error
+    if not isinstance(output, Tensor) or output.shape != (2, branch.width):
+        raise SettingsError(f"{rule}, as one tensor.")
 
 
 class Tower(nn.Module):

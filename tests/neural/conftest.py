@@ -1,0 +1,3 @@
+from tests.mosaic.conftest import cli, predict_cli, simulate_cli
+
+__all__ = ["cli", "predict_cli", "simulate_cli"]
