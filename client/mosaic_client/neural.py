@@ -1,5 +1,7 @@
 """A site's rows as tensors, and its answers to the queries that train neural encoders."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from mosaic_shared.method.neural.losses import Batch
@@ -38,7 +40,10 @@ class Trainer:
             return Update(query.zeros().changes, losses)
         with seeded(self.settings.seed, query.step):
             network = self._network(query.state)
-            objective = LocalObjective(network, self.fitting, query.pooled, self.settings)
+            measured = deepcopy(network).load(query.pooled_at) if query.pooled_at else network
+            objective = LocalObjective(
+                network, self.fitting, query.pooled, measured.to(self.device), self.settings
+            )
             return Update(train(objective, query.learning_rate), losses)
 
     def _network(self, state: NetworkState) -> Network:

@@ -131,9 +131,14 @@ class EncoderUpdate(SumQuery[Update], frozen=True):
 
     state: NetworkState
     pooled: LossSums
+    pooled_at: tuple[Array, ...] | None  # the weights that `pooled` was measured at, if earlier
     step: int
     learning_rate: float
-    measure: bool
+
+    @property
+    def measure(self) -> bool:
+        """Whether the losses at `state` are still unknown, and so go with the update."""
+        return self.pooled_at is not None
 
     def zeros(self) -> Update:
         losses = (EncoderLosses(self.state).zeros(),) if self.measure else ()

@@ -63,12 +63,13 @@ def _descend(
     sums = federation.total(EncoderLosses(state))
     stopping.record(state, sums, federation.rounds)
     velocity = [np.zeros_like(weights) for weights in state.weights]
+    earlier = None
     for step in range(neural.averagings):
         rate = neural.learning_rate * (1 + np.cos(np.pi * step / neural.averagings)) / 2
-        measure = not neural.exact and step > 0
-        update = federation.total(EncoderUpdate(state, sums.fitting, step, float(rate), measure))
-        if measure:
+        update = federation.total(EncoderUpdate(state, sums.fitting, earlier, step, float(rate)))
+        if update.losses:
             stopping.record(state, sums := update.losses[0], federation.rounds)
+        earlier = None if neural.exact else state.weights
         parts = zip(velocity, update.changes, sums.fitting.part_rows, strict=True)
         velocity = [neural.momentum * v + change / max(n, 1) for v, change, n in parts]
         state = replace(state, weights=tuple(map(np.add, state.weights, velocity)))

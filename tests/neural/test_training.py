@@ -81,10 +81,7 @@ def test_the_approximate_mode_takes_about_half_the_rounds(tmp_path, exact, round
     assert curve[-1].kept
 
 
-STALE = pytest.mark.xfail(reason="A moment one averaging old makes Eq. (2.5) oscillate.")
-
-
-@pytest.mark.parametrize("exact", ["true", pytest.param("false", marks=STALE)])
+@pytest.mark.parametrize("exact", ["true", "false"])
 def test_training_lowers_the_pooled_objective(tmp_path, exact):
     overrides = ["neural.averagings=6", "neural.validation_fraction=0", f"neural.exact={exact}"]
     curve = run(FRAME, tmp_path, *TINY, *overrides).results.loss_curve

@@ -41,7 +41,7 @@ def measure(network: Network, rows: Batch, settings: Settings) -> Iterator[LossS
 
 @dataclass
 class LocalObjective:
-    """The site's share of the pooled objective, around the weights that the round began with.
+    """The site's share of the pooled objective, around the weights of the last measurement.
 
     Eq. (2.5) concerns the pooled second moment. A site that whitened its own rows would erase
     real differences between hospitals, so it adds to the pooled moment only the change in its
@@ -52,6 +52,7 @@ class LocalObjective:
     network: Network
     rows: Batch
     pooled: LossSums
+    measured: Network  # as it was when `pooled` was measured
     settings: Settings
 
     def __post_init__(self) -> None:
@@ -62,7 +63,7 @@ class LocalObjective:
         self.per_modality = tensor(self.pooled.per_modality)
         self.excess = [tensor(excess) for excess in self.pooled.excess_moments()]
         with torch.no_grad():
-            self.start = codes_of(self.network.eval(), self.rows)
+            self.start = codes_of(self.measured.eval(), self.rows)
 
     def __call__(self, members: Tensor) -> Tensor:
         terms = Terms.of(self.network, self.rows.take(members), self.settings)
