@@ -8,12 +8,23 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from benchmarks.simulation import Sample, write_sites
+from benchmarks.simulation import Population, Sample, UnlikeSites, write_sites
 from mosaic.config import resolve_settings
 from mosaic.simulation import Run, simulate
 from mosaic_shared.arrays import Array
 from mosaic_shared.model.store import load_model
 from mosaic_shared.study.rows import Rows
+
+# The overrides under which estimators are compared on simulated data.
+EXACT: tuple[str, ...] = ()
+
+
+def unlike_nonlinear(seed: int, n: int = 5000) -> tuple[Sample, Sample]:
+    """One replication: `n` labelled and `n` unlabelled training rows, and a balanced test set."""
+    rng = np.random.default_rng(seed)
+    population, sites = Population.draw(rng, "nonlinear"), UnlikeSites.draw(rng)
+    training = population.sample_unlike(rng, sites, n, unlabelled=n)
+    return training, population.balanced_test(rng, unlike=sites)
 
 
 @contextmanager
