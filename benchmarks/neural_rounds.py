@@ -55,7 +55,7 @@ class Problem:
 
     def own_objective(self, network: Network, rows: Batch) -> LocalObjective:
         """Eq. (2.7) as if `rows` were all the rows there are."""
-        return LocalObjective(network, rows, self.sums(network, rows), self.settings)
+        return LocalObjective(network, rows, self.sums(network, rows), network, self.settings)
 
     def curve(self, networks: Iterator[Network]) -> Curve:
         with seeded(self.settings.seed):
