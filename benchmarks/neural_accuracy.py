@@ -18,6 +18,7 @@ from benchmarks.harness import (
 from benchmarks.simulation import MODALITIES, RANK, Sample, balanced_mse, recovery_error
 from mosaic_shared.model.store import load_model
 
+SUPERVISED = "loss.supervised=0.05"
 SEEDS = range(10)
 MEASURES = ("balanced MSE", "shared recovery error", "specific recovery error")
 TRUE_RANKS = (f"ranks.shared={RANK}", f"ranks.specific={RANK}")
@@ -42,7 +43,7 @@ def recovery(sample: Sample, *overrides: str) -> tuple[float, float]:
 def measure(seed: int, encoder: str, overrides: list[str]) -> tuple[float, ...]:
     training, test = unlike_nonlinear(seed)
     arm = (f"encoder={encoder}", f"seed={seed}", *overrides)
-    with fitted(training, *EXACT, *arm) as run:
+    with fitted(training, *EXACT, SUPERVISED, *arm) as run:
         error = balanced_mse(test, predict_at_sites(run, test))
     figures = (error, *recovery(training, *arm, "loss.supervised=0"))
     print(*arm, np.round(figures, 4), file=sys.stderr)

@@ -25,7 +25,7 @@ from mosaic_shared.protocol.statistics import add
 from mosaic_shared.study.settings import Settings
 
 ROUNDS = 60
-RATES = (0.003, 0.01, 0.03)
+RATES = (0.01, 0.03, 0.1)
 IMAGE = Path(__file__).parents[1] / "docs/images/neural_rounds.png"
 # With no validation rows, every method trains on, and is judged by, all the rows.
 OVERRIDES = ("encoder=neural", "loss.supervised=0", "neural.validation_fraction=0")
@@ -84,7 +84,7 @@ def central(problem: Problem) -> Iterator[Network]:
     """One optimiser throughout. A step sees as many rows as all the sites' batches together."""
     network, neural = Network(problem.architecture), problem.settings.neural
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
-    for rate in cosine(neural.learning_rate):
+    for rate in cosine(RATES[0]):
         optimiser.param_groups[0]["lr"] = rate
         objective = problem.own_objective(network, problem.pooled)
         for _ in range(neural.local_steps):

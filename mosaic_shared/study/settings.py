@@ -39,9 +39,8 @@ class Loss(Record, frozen=True):
     ] = 1.0
     reconstruction: Annotated[Weight, doc("The weight of Eq. (2.6).")] = 0.1
     supervised: Annotated[
-        Weight | None,
-        doc("The weight of predicting from neural codes; null is 0.1, or 0 under preset=paper."),
-    ] = None
+        Weight, doc("The weight of predicting the outcome from neural codes, such as 0.05.")
+    ] = 0.0
     align_by: Annotated[
         Literal["squared", "contrastive"], doc("Neural alignment: squared or contrastive.")
     ] = "squared"
@@ -57,18 +56,18 @@ class Neural(Record, frozen=True):
         Literal["linear", "random"], doc("Start from the linear solution, or at random.")
     ] = "linear"
     exact: Annotated[
-        bool, doc("Measure the pooled moments before each averaging; false halves the rounds.")
-    ] = True
-    averagings: Annotated[PositiveCount, doc("The most times that weights are averaged.")] = 15
+        bool, doc("Measure the pooled moments in a round of their own before each averaging.")
+    ] = False
+    averagings: Annotated[PositiveCount, doc("The most times that weights are averaged.")] = 14
     local_steps: Annotated[PositiveCount, doc("Steps at each site between averagings.")] = 20
     batch_size: Annotated[PositiveCount, doc("Rows a step.")] = 256
     optimiser: Annotated[Literal["adam", "sgd"], doc("adam, or plain sgd.")] = "adam"
-    learning_rate: Annotated[Positive, doc("The first rate; it decays along a cosine.")] = 0.01
+    learning_rate: Annotated[Positive, doc("The first rate; it decays along a cosine.")] = 0.03
     momentum: Annotated[Share, doc("The share of the last averaged step added to the next.")] = 0.6
     validation_fraction: Annotated[
         Share, doc("The share of training rows that decides when to stop.")
     ] = 0.15
-    patience: Annotated[PositiveCount, doc("Averagings without gain before stopping.")] = 4
+    patience: Annotated[PositiveCount, doc("Averagings without gain before stopping.")] = 8
 
 
 class Fitting(Record, frozen=True):
@@ -112,9 +111,3 @@ class Settings(Record, frozen=True):
     neural: Neural = field(default_factory=Neural)
     first_stage: Fitting = Fitting()
     calibration: Calibrating = Calibrating()
-
-    @property
-    def supervision(self) -> float:
-        """The weight of the supervised term."""
-        by_default = 0.0 if self.preset == "paper" else 0.1
-        return by_default if self.loss.supervised is None else self.loss.supervised

@@ -37,7 +37,7 @@ def train_neural_encoders(
         network = Network(architecture)
         if settings.neural.start == "linear":
             network.start_as(linear, [moments.own[m][m] for m in moments.modalities])
-    if settings.neural.start == "linear" and settings.supervision:
+    if settings.neural.start == "linear" and settings.loss.supervised:
         representation = Representation(survey.features, layout, linear)
         network.start_head(full_pattern_coef(federation, survey, representation))
     start = NetworkState(architecture, survey.features, survey.outcome, network.weights())

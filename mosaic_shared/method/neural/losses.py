@@ -84,7 +84,7 @@ class Terms:
             for tower, code, values in zip(network.towers, codes, batch.values, strict=True)
         ]
         deviance = batch.target.new_zeros(())
-        if settings.supervision:
+        if loss.supervised:
             specific = [code[:, rank:] for code, rank in zip(codes, layout.shared, strict=True)]
             mean_shared = shared.sum(dim=0) / sharing.sum(dim=1, keepdim=True).clamp(min=1)
             coef = network.head["coef"]

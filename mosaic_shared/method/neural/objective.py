@@ -71,6 +71,6 @@ class Losses(Record, frozen=True):
             weights.alignment * alignment
             + weights.orthogonality * orthogonality
             + weights.reconstruction * reconstruction
-            + settings.supervision * supervised
+            + weights.supervised * supervised
         )
         return cls(alignment, orthogonality, reconstruction, supervised, total)

@@ -1,11 +1,14 @@
 """A site's part in minimising the pooled Eq. (2.7)."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
 
 from mosaic_shared.arrays import Array
 from mosaic_shared.errors import DivergenceError, SettingsError
@@ -16,6 +19,10 @@ from mosaic_shared.study.settings import Settings
 
 # Far beyond any sound value of a loss or a weight, and still within a sum's range.
 DIVERGED = 1e4
+# Adam moves every weight at one pace. That would shake linear maps that are nearly right, and
+# let an encoder's branch learn its training rows by heart.
+PACES = {"decoder.branch": 1.0, "encoder.branch": 0.33}
+LINEAR_PACE = 0.1
 
 
 def choose_device(name: str) -> torch.device:
@@ -79,22 +86,31 @@ class LocalObjective:
         return weights.orthogonality * orthogonality + scale * (
             weights.alignment * (self.per_pair * terms.alignment).sum()
             + weights.reconstruction * self.per_modality @ terms.reconstruction
-            + self.settings.supervision * terms.deviance / max(self.pooled.labelled, 1)
+            + weights.supervised * terms.deviance / max(self.pooled.labelled, 1)
         )
+
+
+def _optimiser(network: Network, name: str, rate: float) -> torch.optim.Optimizer:
+    if name == "sgd":
+        return torch.optim.SGD(network.parameters(), rate)
+    paced = defaultdict(list)
+    for key, value in network.named_parameters():
+        paced[next((PACES[part] for part in PACES if part in key), LINEAR_PACE)].append(value)
+    groups: list[dict[str, Any]] = [{"params": v, "lr": rate * pace} for pace, v in paced.items()]
+    return torch.optim.Adam(groups, rate, fused=True)
 
 
 def train(objective: LocalObjective, learning_rate: float) -> tuple[Array, ...]:
     """Take the local steps. Returns each part's change, times the site's rows for that part."""
     network, before = objective.network.train(), objective.network.weights()
     settings = objective.settings.neural
-    optimiser = (
-        torch.optim.Adam(network.parameters(), learning_rate, fused=True)
-        if settings.optimiser == "adam"
-        else torch.optim.SGD(network.parameters(), learning_rate)
-    )
+    optimiser = _optimiser(network, settings.optimiser, learning_rate)
+    # A fresh optimiser's first steps are wild, and its last ones leave their noise in the average.
+    steps, ramp = settings.local_steps, max(settings.local_steps // 4, 1)
+    schedule = LambdaLR(optimiser, lambda step: min(step + 1, steps - step, ramp) / ramp)
     # Scaled by N_l / n_l here and averaged by n_l later, the shares add up to the pooled gradient.
     boosts = [1 / share if share else 0.0 for share in objective.shares.tolist()]
-    for _ in range(settings.local_steps):
+    for _ in range(steps):
         optimiser.zero_grad()
         members = torch.randperm(len(objective.rows))[: settings.batch_size]
         torch.autograd.backward(objective(members))
@@ -103,6 +119,7 @@ def train(objective: LocalObjective, learning_rate: float) -> tuple[Array, ...]:
                 if parameter.grad is not None:
                     parameter.grad *= boost
         optimiser.step()
+        schedule.step()
     changes = [after - start for after, start in zip(network.weights(), before, strict=True)]
     check_bounded(np.concatenate(changes))
     return tuple(c * rows for c, rows in zip(changes, objective.own_rows.tolist(), strict=True))
