@@ -129,6 +129,23 @@ def predict(
 
 
 @app.command(cls=Command)
+def ledger(
+    file: Annotated[Path, typer.Argument(help="A site's ledger.jsonl.")],
+    receipts: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The coordinator's receipts.json, to check against too."),
+    ] = None,
+) -> None:
+    """Show what left a site, and check that the record is whole.
+
+    Fails if a line was changed, added or cut.
+    """
+    from mosaic.ledger_view import show_ledger
+
+    show_ledger(file, receipts)
+
+
+@app.command(cls=Command)
 def settings() -> None:
     """List every setting, with its default and its meaning."""
     from mosaic.config import describe_settings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mosaic_shared.errors import DataError, MosaicError
 
-PRODUCTS = ("model", "sites", "study.yaml", "metrics.json")
+PRODUCTS = ("model", "sites", "study.yaml", "receipts.json", "metrics.json")
 
 
 def site_folders(data: Path) -> dict[str, Path]:

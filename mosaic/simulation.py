@@ -18,8 +18,8 @@ from mosaic_server.exchange import SitesRefusedError
 from mosaic_server.results import Results, load_results
 from mosaic_shared.errors import MosaicError
 from mosaic_shared.protocol.flower import context
-from mosaic_shared.protocol.messages import Study
 from mosaic_shared.study.settings import Settings
+from mosaic_shared.study.terms import Study
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,12 @@ class Run:
 
 def simulate(data: Path, out: Path, settings: Settings, *, overwrite: bool = False) -> Run:
     sites = site_folders(data)
-    study = Study(secrets.token_hex(16), tuple(sites), settings)
     with staged_run(data, out, overwrite=overwrite) as stage:
         homes = {name: SiteFolder(stage / "sites" / name) for name in sites}
+        for home in homes.values():
+            home.create_identity()
+        roster = tuple(home.member(name) for name, home in homes.items())
+        study = Study(secrets.token_hex(16), roster, settings)
         nodes = [
             context({"site": name, "data": str(sites[name]), "folder": str(home.path)})
             for name, home in homes.items()
@@ -45,7 +48,10 @@ def simulate(data: Path, out: Path, settings: Settings, *, overwrite: bool = Fal
                 server_app(grid, context(run_config=run_config))
             except SitesRefusedError as refusal:
                 # Here the user is every site, and may read what a site tells no coordinator.
-                raise MosaicError(homes[refusal.sites[0]].problem()) from refusal
+                site = refusal.sites[0]
+                problem = homes[site].problem()
+                named = problem if str(sites[site]) in problem else f"At {site}: {problem}"
+                raise MosaicError(named) from refusal
         notes = {name: home.notes() for name, home in homes.items()}
         for home in homes.values():
             shutil.rmtree(home.state)

@@ -7,10 +7,12 @@ import msgspec
 from mosaic.config import resolve_settings
 from mosaic.grid import InProcessGrid
 from mosaic_client.app import client_app
+from mosaic_client.folder import SiteFolder
 from mosaic_server.app import app as server_app
 from mosaic_shared.protocol.flower import context, unwrap
-from mosaic_shared.protocol.messages import Reply, Request, Study
+from mosaic_shared.protocol.messages import Reply, Request
 from mosaic_shared.records import from_bytes
+from mosaic_shared.study.terms import Study
 
 
 class PowerCutError(Exception):
@@ -48,7 +50,11 @@ class Consortium:
     def __init__(self, data, out, *overrides):
         self.data, self.out = data, out
         sites = tuple(sorted(path.name for path in data.iterdir()))
-        self.study = Study("a-run", sites, resolve_settings(overrides=["outcome=y", *overrides]))
+        homes = {site: SiteFolder(out / "sites" / site) for site in sites}
+        for home in homes.values():
+            home.create_identity()
+        roster = tuple(home.member(site) for site, home in homes.items())
+        self.study = Study("a-run", roster, resolve_settings(overrides=["outcome=y", *overrides]))
 
     def run(self, cut_after=None):
         nodes = [

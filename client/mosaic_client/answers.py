@@ -18,6 +18,7 @@ from mosaic_shared.method.representation import where_observed
 from mosaic_shared.method.weighting import NoiseSums
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import load_model, save_model
+from mosaic_shared.privacy.limits import enough, merge_small_cells, without_extremes
 from mosaic_shared.protocol import queries
 from mosaic_shared.protocol.declarations import Description
 from mosaic_shared.protocol.statistics import add
@@ -32,28 +33,34 @@ def answer(query: object, site: Workspace) -> Any:
 
 @answer.register
 def _describe(query: queries.Describe, site: Workspace) -> Description:
-    return describe(site.cohort.schema, site.cohort.training, site.cohort.event_level)
+    site.withheld += site.coarsened.withheld
+    return describe(site.cohort.schema, site.coarsened.rows, site.cohort.event_level)
 
 
 def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:
-    """The filled cells of every numeric column, then of the outcome."""
+    """The filled cells of every numeric column, then of the outcome, without their extremes."""
     rows = site.shareable(pilot.schema)
     numbers = [
         column
         for modality, cells in zip(pilot.schema.modalities, rows.cells, strict=True)
         for column in cells.T[: len(modality.numeric)]
     ]
-    return [
-        np.clip(column[~np.isnan(column)], low, high)
-        for column, low, high in zip([*numbers, rows.outcome], *pilot.bounds, strict=True)
-    ]
+    # Clipping would erase a site's few events.
+    limits = [site.limits.min_count] * len(numbers) + [1 if pilot.binary else site.limits.min_count]
+    columns = []
+    for column, least, bounds in zip([*numbers, rows.outcome], limits, pilot.bounds.T, strict=True):
+        filled = ~np.isnan(column)
+        columns.append(without_extremes(column[filled], rows.patient[filled], least).clip(*bounds))
+    return columns
 
 
 @answer.register
 def _pilot(query: queries.Pilot, site: Workspace) -> queries.PilotSums:
     rows = site.shareable(query.schema)
     columns = PowerSums.of(_pilot_columns(query, site))
-    return queries.PilotSums(len(rows), rows.observed.sum(axis=0, dtype=float), columns)
+    present = np.stack([part.observed.sum(axis=0, dtype=float) for part in (rows, rows.labelled())])
+    coarser = bool(site.coarsened.withheld)
+    return queries.PilotSums(len(rows), present, columns, float(len(rows) > 0), float(coarser))
 
 
 @answer.register
@@ -134,14 +141,37 @@ def _calibrate(query: queries.Calibrate, site: Workspace) -> Metrics:
     site.release_memory()
     model = query.model.calibrated(site.training(query.model.schema))
     save_model(model, site.folder.model)
-    _, target, score = _scored_test_rows(model, site)
+    rows, target, score = _scored_test_rows(model, site)
+    if reason := _reason_to_withhold(rows, site) or _small_class(rows, model, site):
+        site.withheld.append(f"the site's own test metrics: {reason}")
+        return Metrics(note=reason)
     return Tally.of(model.outcome, target, score).metrics(model.outcome)
+
+
+def _reason_to_withhold(test: Rows, site: Workspace) -> str | None:
+    if not site.limits.share_metrics:
+        return "not shared"
+    if len(test) and not enough(test.patient, site.limits.min_count):
+        return f"under {site.limits.min_count} test patients"
+    return None
+
+
+def _small_class(test: Rows, model: Model, site: Workspace) -> str | None:
+    least = site.limits.min_count
+    if model.outcome.family_name != "binomial" or least == 1 or not len(test):
+        return None
+    small = any(not enough(test.patient[test.outcome == level], least) for level in (0, 1))
+    return f"under {least} in a class" if small else None
 
 
 @answer.register
 def _evaluate(query: queries.Evaluate, site: Workspace) -> tuple[Tally, ...]:
     rows, target, score = _scored_test_rows(load_model(site.folder.model), site)
+    if reason := _reason_to_withhold(rows, site):
+        site.withheld.append(f"all test rows: {reason}")
+        return query.zeros()
     cell = pattern_indices(rows.observed, query.patterns)
+    cell = merge_small_cells(cell, len(query.patterns), rows.patient, site.limits.min_count)
     return tuple(
         Tally.of(query.outcome, target[cell == index], score[cell == index])
         for index in range(len(query.patterns) + 1)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from mosaic_client.tables import Table
-from mosaic_shared.arrays import Array, Indices, Mask
+from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.rows import UNKNOWN_LEVEL, Rows
 from mosaic_shared.study.schema import Modality, Schema
@@ -72,11 +72,6 @@ def code_table(name: str, table: Table, ids: pl.Series) -> tuple[Modality, Array
     return Modality(name, numeric, levels), cells
 
 
-def observed_in(cells: tuple[Array, ...]) -> Mask:
-    """A modality is observed where any of its cells is filled."""
-    return np.column_stack([~np.isnan(block).all(axis=1) for block in cells])
-
-
 def recode(rows: Rows, own: Schema, agreed: Schema) -> Rows:
     """The same rows under the agreed schema. A modality that `own` lacks is unobserved."""
     blocks = dict(zip(own.names, zip(own.modalities, rows.cells, strict=True), strict=True))
@@ -86,7 +81,7 @@ def recode(rows: Rows, own: Schema, agreed: Schema) -> Rows:
         else np.full((len(rows), len(modality.columns)), np.nan)
         for modality in agreed.modalities
     )
-    return Rows(cells, observed_in(cells), rows.outcome, rows.patient)
+    return Rows.of(cells, rows.outcome, rows.patient)
 
 
 def _recode_cells(own: Modality, cells: Array, agreed: Modality) -> Array:

@@ -10,7 +10,6 @@ from mosaic_client.coding import (
     all_ids,
     code_table,
     csv_files,
-    observed_in,
     positions,
     unread_tables,
 )
@@ -47,13 +46,13 @@ def read_cohort(folder: Path, settings: Settings) -> Cohort:
     _check_columns(folder, list(tables.values()), settings)
     ids = all_ids([*tables.values(), *([labels.table] if labels else [])])
     modalities, cells = zip(*(code_table(*entry, ids) for entry in tables.items()), strict=True)
-    observed = observed_in(cells)
-    has_data = observed.sum(axis=1) > 0
 
     outcome: Array = np.full(len(ids), np.nan)
     test: Mask = np.zeros(len(ids), dtype=bool)
     patient: Indices = patient_hashes(ids, settings.seed)
     notes = unread_tables(folder)
+    rows = Rows.of(cells, outcome, patient)
+    has_data = rows.observed.sum(axis=1) > 0
     if labels:
         where = positions(labels.table, ids)
         outcome[where], test[where], patient[where] = labels.outcome, labels.test, labels.patient
@@ -61,7 +60,6 @@ def read_cohort(folder: Path, settings: Settings) -> Cohort:
         notes += _two_codes(labels.outcome, settings)
     else:
         notes.append("There is no labels.csv; this site's rows train the representation only.")
-    rows = Rows(cells, observed, outcome, patient)
     return Cohort(
         Schema(modalities),
         rows.take(has_data & ~test),

@@ -5,20 +5,31 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
+from filelock import FileLock
+
+from mosaic_client.ledger import Event, Ledger
 from mosaic_shared.errors import MosaicError, ProtocolError
 from mosaic_shared.files import write_atomically
-from mosaic_shared.protocol.messages import Octets
+from mosaic_shared.protocol.messages import Body
 from mosaic_shared.records import Record, from_bytes, to_bytes
+from mosaic_shared.study.terms import Member, Study
 
 
-class LastRound(Record, frozen=True):
-    """Kept so that a repeated request gets the very same answer."""
-
-    run: str
-    round: int
-    request_digest: bytes
-    reply: Octets
+class RunState(Record, frozen=True):
+    key: bytes  # the run's X25519 key; empty once the run has ended
+    round: int = 0
+    request: bytes = b""  # the digest of the last request
+    rows: bytes = b""  # the digest of the rows that the run began with
+    answer: tuple[Body, Event] | None = None  # kept so that a retry gets the same bytes
     format_version: int = 1
 
 
@@ -34,15 +45,40 @@ class SiteFolder:
     def state(self) -> Path:
         return self.path / "state"
 
-    def last_round(self) -> LastRound | None:
-        file = self.state / "last_round"
-        try:
-            return from_bytes(file.read_bytes(), LastRound) if file.exists() else None
-        except ProtocolError as error:
-            raise ProtocolError(f"{file} is damaged. Delete it, and start a new run.") from error
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.path / "ledger.jsonl")
 
-    def remember(self, last: LastRound) -> None:
-        write_atomically(self.state / "last_round", to_bytes(last))
+    def lock(self) -> FileLock:
+        """Two processes of one site must not both answer a round."""
+        self.state.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return FileLock(self.state / "lock")
+
+    def create_identity(self) -> None:
+        pem = Ed25519PrivateKey.generate().private_bytes(
+            Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
+        )
+        write_atomically(self.state / "identity.pem", pem)
+
+    def identity(self) -> Ed25519PrivateKey:
+        pem = (self.state / "identity.pem").read_bytes()
+        return cast(Ed25519PrivateKey, load_pem_private_key(pem, None))
+
+    def member(self, name: str) -> Member:
+        return Member(name, self.identity().public_key().public_bytes_raw())
+
+    def run_state(self, study: Study) -> RunState | None:
+        file = self._run_file(study)
+        try:
+            return from_bytes(file.read_bytes(), RunState) if file.exists() else None
+        except ProtocolError as error:
+            raise ProtocolError(f"{file} is damaged. Start a new run.") from error
+
+    def remember(self, study: Study, state: RunState) -> None:
+        write_atomically(self._run_file(study), to_bytes(state))
+
+    def _run_file(self, study: Study) -> Path:
+        return self.state / f"run-{study.digest().hex()[:32]}"
 
     def write_notes(self, notes: Iterable[str]) -> None:
         write_atomically(self.path / "notes.txt", "".join(f"{note}\n" for note in notes).encode())

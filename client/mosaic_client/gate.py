@@ -1,27 +1,116 @@
-"""The one way out of a site."""
+"""The one way out of a site: finite values, then the mask, then the ledger."""
 
 from typing import Any
 
+import msgspec
 import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from msgspec.structs import replace
 
+from mosaic_client.folder import RunState, SiteFolder
+from mosaic_client.ledger import Event, Kind
 from mosaic_shared.errors import FitError, ProtocolError
-from mosaic_shared.protocol.messages import Declaration, Request, Sum, octets
-from mosaic_shared.protocol.queries import SumQuery
+from mosaic_shared.privacy.masking import Masks, SignedKey
+from mosaic_shared.protocol.messages import (
+    Body,
+    Declaration,
+    Refusal,
+    Reply,
+    Request,
+    Sum,
+    body_digest,
+    octets,
+)
+from mosaic_shared.protocol.queries import Evaluate, SumQuery
 from mosaic_shared.protocol.statistics import flatten, leaves
 from mosaic_shared.records import to_bytes
 
 
-def release(request: Request, answer: Any) -> Sum | Declaration:
-    query = request.query
-    if not isinstance(query, SumQuery):
-        return Declaration(octets(to_bytes(answer)))
-    if [leaf.shape for leaf in leaves(answer)] != [leaf.shape for leaf in leaves(query.zeros())]:
-        raise ProtocolError(f"The answer to {type(query).__name__} has the wrong shape.")
-    values = flatten(answer)
-    if not np.isfinite(values.astype(float, copy=False)).all():
-        raise FitError(
-            f"A value became infinite or undefined while {query.purpose}, so nothing was sent. "
-            "Look for values far out of range in this site's files."
+class Gate:
+    def __init__(self, site: str, folder: SiteFolder) -> None:
+        self.site, self.folder = site, folder
+        self._masks: tuple[object, Masks] | None = None
+
+    def admit(self, request: Request, digest: bytes) -> RunState:
+        """The run's state so far. Each round is answered once, and in its turn."""
+        state = self.folder.run_state(request.study)
+        if state is None and request.round == 1:
+            self.folder.ledger.check()
+            return RunState(X25519PrivateKey.generate().private_bytes_raw())
+        if state and (digest == state.request or (request.round == state.round + 1 and state.key)):
+            return state
+        raise ProtocolError(
+            f"Round {request.round} is out of turn, or was answered for another request. If the "
+            "coordinator's journal or this site's folder was lost, start a new run."
         )
-    fixed_point = request.fixed_point(query)
-    return Sum(octets(fixed_point.to_bytes(fixed_point.encode(values))))
+
+    def release(
+        self, request: Request, state: RunState, answer: Any, withheld: tuple[str, ...]
+    ) -> bytes:
+        query, key = request.query, X25519PrivateKey.from_private_bytes(state.key)
+        body: Body
+        if isinstance(query, SumQuery):
+            body = self._sum(request, query, answer, state.request, key)
+            kind: Kind = "masked sum" if request.study.masked else "unmasked sum"
+            shapes, content = tuple(leaf.shape for leaf in leaves(answer)), None
+        else:
+            signed = SignedKey.of(key, request.study, self.site, self.folder.identity())
+            body = Declaration(octets(to_bytes(answer)), signed if request.round == 1 else None)
+            kind, shapes, content = "declaration", (), msgspec.to_builtins(answer)
+        event = replace(
+            _event(request, kind, body), shapes=shapes, content=content, withheld=withheld
+        )
+        if isinstance(query, Evaluate):
+            state, self._masks = replace(state, key=b""), None
+        state = replace(state, round=request.round, answer=(body, event))
+        self.folder.remember(request.study, state)
+        return self.send(body, event)
+
+    def refuse(self, request: Request | None, refusal: Refusal) -> bytes:
+        event = _event(request, "refusal", refusal)
+        return self.send(refusal, replace(event, content=refusal))
+
+    def send(self, body: Body, event: Event) -> bytes:
+        receipt = self.folder.ledger.record(event, self.site, self.folder.identity())
+        return to_bytes(Reply(self.site, body, receipt))
+
+    def _sum(
+        self,
+        request: Request,
+        query: SumQuery[Any],
+        answer: Any,
+        digest: bytes,
+        key: X25519PrivateKey,
+    ) -> Sum:
+        if [part.shape for part in leaves(answer)] != [z.shape for z in leaves(query.zeros())]:
+            raise ProtocolError(f"The answer to {type(query).__name__} has the wrong shape.")
+        values = flatten(answer)
+        if not np.isfinite(values.astype(float, copy=False)).all():
+            raise FitError(
+                f"A value became infinite or undefined while {query.purpose}, so nothing was "
+                "sent. Look for values far out of range in this site's files."
+            )
+        ring = request.fixed_point(query)
+        words = ring.encode(values)
+        if request.study.masked:
+            if self._masks is None or self._masks[0] != (request.study, request.keys):
+                masks = Masks(request.study, request.keys, self.site, key)
+                self._masks = (request.study, request.keys), masks
+            words = self._masks[1].apply(words, ring, request.round, digest)
+        return Sum(octets(ring.to_bytes(words)))
+
+
+def _event(request: Request | None, kind: Kind, body: Body) -> Event:
+    data = to_bytes(body)
+    if request is None:
+        return Event(kind, purpose="a malformed request", bytes=len(data), digest=body_digest(data))
+    query = request.query
+    return Event(
+        kind,
+        query.purpose,
+        request.study.run,
+        request.round,
+        type(query).__name__,
+        len(data),
+        body_digest(data),
+    )

@@ -14,6 +14,7 @@ from mosaic_shared.method.neural.training import (
     measure,
     train,
 )
+from mosaic_shared.privacy.limits import safe_holdout
 from mosaic_shared.protocol.queries import EncoderUpdate, NetworkState, SplitLosses, Update
 from mosaic_shared.protocol.statistics import add, flatten
 from mosaic_shared.study.rows import Rows
@@ -21,9 +22,10 @@ from mosaic_shared.study.settings import Settings
 
 
 class Trainer:
-    def __init__(self, rows: Rows, state: NetworkState, settings: Settings) -> None:
+    def __init__(self, rows: Rows, state: NetworkState, settings: Settings, least: int) -> None:
         self.settings, self.device = settings, choose_device(settings.device)
         held = rows.folds(1000) < 1000 * settings.neural.validation_fraction
+        held = safe_holdout(rows, held, least)
         self.fitting, self.validation = (
             Batch.of(rows.take(part), state.features, state.outcome, self.device)
             for part in (~held, held)

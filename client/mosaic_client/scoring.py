@@ -11,7 +11,6 @@ from mosaic_client.coding import (
     all_ids,
     code_table,
     csv_files,
-    observed_in,
     recode,
     unread_tables,
 )
@@ -47,7 +46,7 @@ def score_folder(
         expected = ", ".join(f"{name}.csv" for name in schema.names)
         raise DataError(f"{folder} has no patient in any file that the model reads: {expected}.")
     own, cells = zip(*(code_table(*entry, ids) for entry in tables.items()), strict=True)
-    unlabelled = Rows(cells, observed_in(cells), np.full(len(ids), np.nan), np.arange(len(ids)))
+    unlabelled = Rows.of(cells, np.full(len(ids), np.nan), np.arange(len(ids)))
     rows = recode(unlabelled, Schema(own), schema)
 
     warnings = [

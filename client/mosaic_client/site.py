@@ -3,57 +3,62 @@
 import hashlib
 from pathlib import Path
 
-from mosaic_client.answers import answer
-from mosaic_client.folder import LastRound, SiteFolder
-from mosaic_client.gate import release
-from mosaic_client.policy import read_policy
-from mosaic_client.workspace import Workspace
-from mosaic_shared.errors import (
-    DataError,
-    DivergenceError,
-    FitError,
-    PolicyError,
-    ProtocolError,
-    SettingsError,
-)
-from mosaic_shared.protocol.messages import Refusal, RefusalCode, Reply, Request, Study, octets
-from mosaic_shared.records import from_bytes, to_bytes
+from msgspec.structs import replace
 
-REFUSAL_CODES: dict[type[Exception], RefusalCode] = {
-    DataError: "data",
-    DivergenceError: "diverged",
-    FitError: "fit",
-    PolicyError: "policy",
-    SettingsError: "settings",
-    ProtocolError: "protocol",
-}
+from mosaic_client.answers import answer
+from mosaic_client.folder import SiteFolder
+from mosaic_client.gate import Gate
+from mosaic_client.policy import Policy, read_policy
+from mosaic_client.workspace import Workspace
+from mosaic_shared.errors import LedgerError, MosaicError, ProtocolError
+from mosaic_shared.protocol.messages import Refusal, Reply, Request
+from mosaic_shared.records import from_bytes, to_bytes
+from mosaic_shared.study.terms import Study
 
 
 class Site:
     def __init__(self, name: str, data: Path, folder: Path) -> None:
         self.name, self.data, self.folder = name, data, SiteFolder(folder)
-        self._open: tuple[Study, Workspace] | None = None
+        self.gate = Gate(name, self.folder)
+        self._open: tuple[tuple[Study, Policy], Workspace] | None = None
 
     def reply(self, data: bytes) -> bytes:
-        try:
-            return self._answer(from_bytes(data, Request), hashlib.sha256(data).digest())
-        except Exception as error:  # whatever it is, its text may quote a patient's value
-            self.folder.record_problem(error)
-            return to_bytes(Reply(self.name, Refusal(REFUSAL_CODES.get(type(error), "internal"))))
+        request = None
+        with self.folder.lock():
+            try:
+                request = from_bytes(data, Request)
+                return self._answer(request, hashlib.sha256(data).digest())
+            except Exception as error:  # whatever it is, its text may quote a patient's value
+                self.folder.record_problem(error)
+                return self._refuse(request, error)
 
     def _answer(self, request: Request, digest: bytes) -> bytes:
-        read_policy(self.data).check(request)
-        last = self.folder.last_round()
-        if last is not None and last.run == request.study.run and request.round <= last.round:
-            if digest != last.request_digest:
-                raise ProtocolError(f"Round {request.round} was answered for another request.")
-            return last.reply.tobytes()
-        body = release(request, answer(request.query, self._workspace(request.study)))
-        reply = to_bytes(Reply(self.name, body))
-        self.folder.remember(LastRound(request.study.run, request.round, digest, octets(reply)))
-        return reply
+        if self.folder.member(self.name) not in request.study.roster:
+            raise ProtocolError(f"The study's roster does not list {self.name!r} with its key.")
+        policy = read_policy(self.data)
+        policy.check(request)
+        state = self.gate.admit(request, digest)
+        if state.answer and digest == state.request:
+            return self.gate.send(*state.answer)
+        site = self._workspace(request.study, policy)
+        if state.answer and state.rows != site.digest:
+            raise ProtocolError(
+                "The site's files or policy changed in the course of the run, and the difference "
+                "between two rounds would reveal how. Put them back, or start a new run."
+            )
+        state = replace(state, request=digest, rows=site.digest)
+        statistic = answer(request.query, site)
+        return self.gate.release(request, state, statistic, site.newly_withheld())
 
-    def _workspace(self, study: Study) -> Workspace:
-        if self._open is None or self._open[0] != study:
-            self._open = study, Workspace(self.data, self.folder, study.settings)
+    def _refuse(self, request: Request | None, error: Exception) -> bytes:
+        known = error if isinstance(error, MosaicError) else MosaicError()
+        refusal = Refusal(known.code, known.threshold)
+        try:
+            return self.gate.refuse(request, refusal)
+        except (LedgerError, OSError):
+            return to_bytes(Reply(self.name, Refusal("ledger"), None))
+
+    def _workspace(self, study: Study, policy: Policy) -> Workspace:
+        if self._open is None or self._open[0] != (study, policy):
+            self._open = (study, policy), Workspace(self.data, self.folder, study.settings, policy)
         return self._open[1]

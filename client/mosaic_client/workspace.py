@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from mosaic_client.coding import recode
 from mosaic_client.cohort import read_cohort
+from mosaic_client.disclosure import notes_on, rows_digest, shareable_rows
 from mosaic_client.folder import SiteFolder
+from mosaic_client.policy import Policy
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.features import schema_of
@@ -24,15 +26,26 @@ T = TypeVar("T")
 
 
 class Workspace:
-    def __init__(self, data: Path, folder: SiteFolder, settings: Settings) -> None:
+    def __init__(self, data: Path, folder: SiteFolder, settings: Settings, policy: Policy) -> None:
         self.folder, self.settings = folder, settings
+        self.limits = policy.limits(settings.privacy)
         self.cohort = read_cohort(data, settings)
-        folder.write_notes(self.cohort.notes)
+        self.coarsened = shareable_rows(self.cohort, policy, self.limits)
+        self.digest = rows_digest(self.cohort, self.coarsened.rows)
+        self.withheld: list[str] = []  # from the answer in hand, for its line in the ledger
         self._kept: dict[str, tuple[bytes, Any]] = {}
+        folder.write_notes(
+            [*self.cohort.notes, *notes_on(self.coarsened, self.cohort, self.limits)]
+        )
+
+    def newly_withheld(self) -> tuple[str, ...]:
+        withheld, self.withheld = tuple(self.withheld), []
+        return withheld
 
     def shareable(self, schema: Schema) -> Rows:
-        """The rows that totals may be computed from."""
-        return self._keep("shareable", schema, lambda: self.training(schema))
+        """The coarsened rows. Every total about the training rows comes from these."""
+        rows, own = self.coarsened.rows, self.cohort.schema
+        return self._keep("shareable", schema, lambda: recode(rows, own, schema))
 
     def training(self, schema: Schema) -> Rows:
         """The true training rows, for what stays at the site."""
@@ -54,7 +67,8 @@ class Workspace:
         from mosaic_client.neural import Trainer
 
         rows, basis = self.shareable(schema_of(state.features)), (state.features, state.outcome)
-        return self._keep("trainer", basis, lambda: Trainer(rows, state, self.settings))
+        least = self.limits.min_count
+        return self._keep("trainer", basis, lambda: Trainer(rows, state, self.settings, least))
 
     def release_memory(self) -> None:
         self._kept.clear()

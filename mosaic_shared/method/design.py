@@ -52,9 +52,12 @@ class Tail(Record, frozen=True, tag=True):
 
     name: ClassVar[str] = "tail"
     modality: int
+    axes: Array | None = None  # where the whole would be too wide: the components to keep
 
     def columns(self, representation: Representation, rows: Rows) -> Array:
         features = representation.features[self.modality]
+        if self.axes is not None:
+            return where_observed(rows, self.modality, features.values) @ self.axes
         parts = (features.values, features.missing)
         return np.hstack([where_observed(rows, self.modality, part) for part in parts])
 

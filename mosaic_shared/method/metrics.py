@@ -40,16 +40,18 @@ class Tally(Record, frozen=True):
             len(target), float(target.sum()), float(target @ target), float(deviance), scores
         )
 
-    def metrics(self, outcome: Outcome) -> Metrics:
+    def metrics(self, outcome: Outcome, least: int = 1) -> Metrics:
         rows = round(self.rows)
         if not rows:
-            return Metrics(note="no test rows")
+            return Metrics(note="no test rows" if least == 1 else "no test rows to share")
         if outcome.family_name == "gaussian":
             mse, spread = self.deviance / rows, self.squares / rows - (self.total / rows) ** 2
             if spread < 1e-9:
                 return Metrics(rows, mse=mse * outcome.scale**2, note="the outcome is constant")
             return Metrics(rows, mse=mse * outcome.scale**2, r2=1 - mse / spread)
         others, events = self.scores
+        if least > 1 and min(others.sum(), events.sum()) < least:
+            return Metrics(rows, note=f"under {least} in a class")
         log_loss = self.deviance / rows / 2
         if not (others.any() and events.any()):
             return Metrics(rows, log_loss=log_loss, note="one class only")

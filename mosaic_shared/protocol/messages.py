@@ -1,24 +1,21 @@
 """One request and one reply a round."""
 
-from typing import Any, Literal
+import hashlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mosaic_shared.errors import RefusalCode
+from mosaic_shared.privacy.masking import SignedKey
+from mosaic_shared.privacy.receipts import Receipt
 from mosaic_shared.protocol.fixed_point import FixedPoint, WideFixedPoint
 from mosaic_shared.protocol.queries import Query, SumQuery
-from mosaic_shared.records import Record
-from mosaic_shared.study.settings import Settings
+from mosaic_shared.records import Record, to_bytes
+from mosaic_shared.study.terms import Study
 
 PROTOCOL_VERSION = 1
 Octets = NDArray[np.uint8]
-RefusalCode = Literal["data", "diverged", "fit", "policy", "settings", "protocol", "internal"]
-
-
-class Study(Record, frozen=True):
-    run: str  # a random name for this run
-    sites: tuple[str, ...]
-    settings: Settings
 
 
 class Request(Record, frozen=True):
@@ -26,6 +23,7 @@ class Request(Record, frozen=True):
     round: int
     query: Query
     fraction_bits: int
+    keys: tuple[SignedKey, ...]  # from the second round on
     protocol: int = PROTOCOL_VERSION
 
     def fixed_point(self, query: SumQuery[Any]) -> FixedPoint:
@@ -39,17 +37,32 @@ class Sum(Record, frozen=True, tag=True):
 
 class Declaration(Record, frozen=True, tag=True):
     content: Octets
+    key: SignedKey | None = None  # in the first round
 
 
 class Refusal(Record, frozen=True, tag=True):
     """The details may quote a file, and stay in the site's own log."""
 
     code: RefusalCode
+    threshold: int | None = None  # the policy's own figure, never a count
+
+
+Body = Sum | Declaration | Refusal
 
 
 class Reply(Record, frozen=True):
     site: str
-    body: Sum | Declaration | Refusal
+    body: Body
+    receipt: Receipt | None  # absent only where the ledger itself is broken
+
+    def is_signed_by(self, identity: bytes) -> bool:
+        if self.receipt is None or not self.receipt.is_signed_by(identity):
+            return False
+        return self.receipt.head.reply == body_digest(to_bytes(self.body))
+
+
+def body_digest(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()
 
 
 def octets(data: bytes) -> Octets:

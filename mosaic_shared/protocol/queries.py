@@ -55,8 +55,10 @@ class Describe(DeclarationQuery[Description], frozen=True):
 
 class PilotSums(Record, frozen=True):
     rows: float
-    present: Array  # rows with each modality
+    present: Array  # (2, modalities): the rows with each, and the labelled ones among them
     columns: PowerSums  # all numeric columns, then the outcome
+    contributing_sites: float
+    coarsening_sites: float
 
 
 class Pilot(SumQuery[PilotSums], frozen=True):
@@ -64,11 +66,12 @@ class Pilot(SumQuery[PilotSums], frozen=True):
     wide = True
 
     schema: Schema
+    binary: bool  # the outcome
     bounds: Array  # (2, columns): infinite, unless an earlier pilot met gross outliers
 
     def zeros(self) -> PilotSums:
         columns = PowerSums.of([np.zeros(0)] * self.bounds.shape[1])
-        return PilotSums(0, np.zeros(len(self.schema.modalities)), columns)
+        return PilotSums(0, np.zeros((2, len(self.schema.modalities))), columns, 0, 0)
 
 
 class Counts(Record, frozen=True):

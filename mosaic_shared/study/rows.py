@@ -26,6 +26,12 @@ class Rows:
     patient: Indices  # a seeded hash, so that folds keep a patient's rows together
 
     @classmethod
+    def of(cls, cells: tuple[Array, ...], outcome: Array, patient: Indices) -> "Rows":
+        """A modality is observed where any of its cells is filled."""
+        observed = np.column_stack([~np.isnan(block).all(axis=1) for block in cells])
+        return cls(cells, observed, outcome, patient)
+
+    @classmethod
     def none(cls, modalities: Sequence[Modality]) -> "Rows":
         cells = tuple(np.zeros((0, len(modality.columns))) for modality in modalities)
         return cls(cells, np.zeros((0, len(cells)), bool), np.zeros(0), np.zeros(0, np.int64))

@@ -88,6 +88,16 @@ class Calibrating(Record, frozen=True):
     ] = None
 
 
+class Privacy(Record, frozen=True):
+    min_count: Annotated[
+        PositiveCount, doc("The fewest patients behind any sum; 1 switches all limits off.")
+    ] = 5
+    masking: Annotated[bool, doc("Whether the coordinator sees only totals over sites.")] = True
+    min_rows: Annotated[Count, doc("A site with fewer training patients adds none of them.")] = 0
+    min_sites: Annotated[PositiveCount, doc("Sites refuse a roster with fewer members.")] = 1
+    share_metrics: Annotated[bool, doc("Whether sites report on their test rows.")] = True
+
+
 class Settings(Record, frozen=True):
     outcome: Annotated[str, doc("The column of labels.csv to predict, as --outcome.")] = ""
     family: Annotated[FamilyName | None, doc("gaussian or binomial; null infers it.")] = None
@@ -105,6 +115,7 @@ class Settings(Record, frozen=True):
     test_fraction: Annotated[
         Share, doc("The share held out where labels.csv has no split; 0 for a final model.")
     ] = 0.2
+    privacy: Privacy = Privacy()
     reading: Reading = Reading()
     ranks: Ranks = Ranks()
     loss: Loss = Loss()

@@ -18,6 +18,7 @@ class Agreement:
     patterns: Mask
     family: FamilyName
     event_level: str | None
+    sole_holders: dict[str, str]  # modalities to which only one site adds rows, with that site
     notes: list[str]
 
 
@@ -33,7 +34,12 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
     schema = Schema(tuple(modality for modality in merged if modality.columns))
     patterns = sorted({pattern for each in descriptions.values() for pattern in each.patterns})
     flags = np.array([[name in pattern for name in schema.names] for pattern in patterns])
-    return Agreement(schema, flags, family, event_level, notes)
+    adding = {
+        name: [site for site, each in holders[name].items() if each.kinds()]
+        for name in schema.names
+    }
+    sole_holders = {name: sites[0] for name, sites in adding.items() if len(sites) == 1}
+    return Agreement(schema, flags, family, event_level, sole_holders, notes)
 
 
 def _merge(name: str, holders: dict[str, DeclaredModality], notes: list[str]) -> Modality:
@@ -84,7 +90,8 @@ def _outcome(
     if not labelled:
         raise DataError(
             f"No site has usable training rows with a value in labels.csv, column "
-            f"{settings.outcome!r}. Check --outcome, the ids and the split."
+            f"{settings.outcome!r}. Check --outcome, the ids and the split. A site adds its rows "
+            f"only if {settings.privacy.min_count} patients pass the limits (privacy.min_count)."
         )
     words = sorted({each.event_level for each in labelled.values() if each.event_level})
     numbers_at = [site for site, each in labelled.items() if each.family == "gaussian"]

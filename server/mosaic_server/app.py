@@ -10,7 +10,7 @@ from mosaic_server.federation import Federation
 from mosaic_server.journal import Journal
 from mosaic_server.results import save_run
 from mosaic_server.study import run_study
-from mosaic_shared.protocol.messages import Study
+from mosaic_shared.study.terms import Study
 
 app = ServerApp()
 
@@ -20,5 +20,7 @@ def coordinate(grid: Grid, context: Context) -> None:
     study = msgspec.json.decode(str(context.run_config["study"]), type=Study)
     out = Path(str(context.run_config["out"]))
     journal = Journal(out / "journal")
-    save_run(*run_study(Federation(grid, study, journal)), out)
+    federation = Federation(grid, study, journal)
+    model, results = run_study(federation)
+    save_run(model, results, federation.receipts, out)
     journal.discard()

@@ -9,11 +9,14 @@ from flwr.serverapp import Grid
 from mosaic_server.exchange import exchange
 from mosaic_server.journal import Journal, Result
 from mosaic_shared.errors import ProtocolError
+from mosaic_shared.privacy.masking import SignedKey, check_keys
+from mosaic_shared.privacy.receipts import Receipt
 from mosaic_shared.protocol.fixed_point import FixedPoint, fraction_bits_for
-from mosaic_shared.protocol.messages import Declaration, Octets, Reply, Request, Study, Sum, octets
+from mosaic_shared.protocol.messages import Body, Declaration, Reply, Request, Sum, octets
 from mosaic_shared.protocol.queries import DeclarationQuery, Query, SumQuery
 from mosaic_shared.protocol.statistics import flatten, unflatten
 from mosaic_shared.records import from_bytes, to_bytes
+from mosaic_shared.study.terms import Study
 
 T = TypeVar("T")
 log = logging.getLogger("mosaic")
@@ -26,7 +29,9 @@ class Federation:
         self.grid, self.study, self.journal = grid, study, journal
         self.settings = study.settings
         self.rounds = self.bytes_sent = 0
+        self.receipts: dict[str, Receipt] = {}  # the last head of each site's ledger
         self._fraction_bits = 0
+        self._keys: tuple[SignedKey, ...] = ()
 
     def expect_rows(self, rows: int) -> None:
         """Set the precision of later sums from the number of rows that go into them."""
@@ -36,35 +41,42 @@ class Federation:
         request, zeros = self._next_request(query), query.zeros()
         fixed_point, length = request.fixed_point(query), len(flatten(zeros))
         (total,) = self._round(request, lambda replies: _added(replies, fixed_point, length))
-        return unflatten(fixed_point.decode(fixed_point.from_bytes(total.tobytes())), zeros)
+        words = fixed_point.from_bytes(cast(Sum, total).words.tobytes())
+        return unflatten(fixed_point.decode(words), zeros)
 
     def declarations(self, query: DeclarationQuery[T]) -> dict[str, T]:
-        parts = self._round(self._next_request(query), self._declared)
-        declared: list[T] = [from_bytes(part.tobytes(), query.declares) for part in parts]
+        bodies = cast(list[Declaration], self._round(self._next_request(query), self._declared))
+        if self.rounds == 1:
+            self._keys = tuple(body.key for body in bodies if body.key)
+            check_keys(self.study, self._keys)
+        declared: list[T] = [from_bytes(b.content.tobytes(), query.declares) for b in bodies]
         return dict(zip(self.study.sites, declared, strict=True))
 
     def _next_request(self, query: SumQuery[Any] | DeclarationQuery[Any]) -> Request:
         self.rounds += 1
         log.info("Round %d: %s", self.rounds, query.purpose)
-        return Request(self.study, self.rounds, cast(Query, query), self._fraction_bits)
+        return Request(self.study, self.rounds, cast(Query, query), self._fraction_bits, self._keys)
 
     def _round(
-        self, request: Request, combine: Callable[[Iterable[Reply]], tuple[Octets, ...]]
-    ) -> tuple[Octets, ...]:
+        self, request: Request, combine: Callable[[Iterable[Reply]], tuple[Body, ...]]
+    ) -> tuple[Body, ...]:
         data = self._journalled(request)
         result = self.journal.result(request.round)
         if result is None:
             sizes: list[int] = []
+            receipts: dict[str, Receipt] = {}
 
             def replies() -> Iterable[Reply]:
-                for reply, size in exchange(self.grid, self.study.sites, data):
+                for reply, size in exchange(self.grid, self.study, data):
                     sizes.append(size)
+                    receipts[reply.site] = cast(Receipt, reply.receipt)
                     yield reply
 
-            result = Result(combine(replies()), sum(sizes))
+            result = Result(combine(replies()), receipts, sum(sizes))
             self.journal.record_result(request.round, result)
         self.bytes_sent += result.bytes_sent
-        return result.parts
+        self.receipts = result.receipts
+        return result.bodies
 
     def _journalled(self, request: Request) -> bytes:
         """A resumed round resends its first bytes, which a site accepts and no others."""
@@ -79,20 +91,20 @@ class Federation:
             )
         return data
 
-    def _declared(self, replies: Iterable[Reply]) -> tuple[Octets, ...]:
+    def _declared(self, replies: Iterable[Reply]) -> tuple[Body, ...]:
         contents = {}
         for reply in replies:
             if not isinstance(reply.body, Declaration):
                 raise ProtocolError(f"Site {reply.site!r} sent a sum where none was asked for.")
-            contents[reply.site] = reply.body.content
+            contents[reply.site] = reply.body
         return tuple(contents[site] for site in self.study.sites)
 
 
-def _added(replies: Iterable[Reply], fixed_point: FixedPoint, length: int) -> tuple[Octets]:
+def _added(replies: Iterable[Reply], fixed_point: FixedPoint, length: int) -> tuple[Sum]:
     size = length * fixed_point.word_bytes
     total = fixed_point.from_bytes(bytes(size))
     for reply in replies:
         if not isinstance(reply.body, Sum) or reply.body.words.nbytes != size:
             raise ProtocolError(f"Site {reply.site!r} sent a sum of the wrong shape.")
         total = total + fixed_point.from_bytes(reply.body.words.tobytes())
-    return (octets(fixed_point.to_bytes(total)),)
+    return (Sum(octets(fixed_point.to_bytes(total))),)

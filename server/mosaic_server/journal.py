@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mosaic_shared.files import write_atomically
-from mosaic_shared.protocol.messages import Octets
+from mosaic_shared.privacy.receipts import Receipt
+from mosaic_shared.protocol.messages import Body
 from mosaic_shared.records import Record, from_bytes, to_bytes
 
 
 class Result(Record, frozen=True):
-    """A sum's one total, or every site's declaration in the roster's order."""
+    """One sum, the total; or every site's declaration, in the roster's order."""
 
-    parts: tuple[Octets, ...]
+    bodies: tuple[Body, ...]
+    receipts: dict[str, Receipt]
     bytes_sent: int
     format_version: int = 1
 

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mosaic_server.federation import Federation
+from mosaic_server.privacy import completable, narrowed
 from mosaic_server.results import TrainingStep
 from mosaic_server.survey import Survey
 from mosaic_shared.method.code_covariance import code_covariance
@@ -11,7 +12,7 @@ from mosaic_shared.method.design import Design, LinearCore, default_design
 from mosaic_shared.method.linear_encoders import solve_linear_encoders
 from mosaic_shared.method.moments import PairMoments
 from mosaic_shared.method.neural.encoder import NeuralEncoder
-from mosaic_shared.method.ranks import CodeLayout, choose_ranks
+from mosaic_shared.method.ranks import choose_ranks
 from mosaic_shared.method.representation import Completion, Representation
 from mosaic_shared.protocol.queries import CodeMoments, FeatureMoments
 
@@ -23,23 +24,27 @@ def learn_design(federation: Federation, survey: Survey) -> tuple[Design, list[T
     layout = choose_ranks(moments, settings.ranks)
     linear = solve_linear_encoders(moments, layout, loss.reconstruction / max(loss.alignment, 1e-6))
     representation = Representation(survey.features, layout, linear)
-    completion = _completion(moments.through([encoder.weights for encoder in linear]), layout)
-    if settings.encoder == "linear":
-        if settings.preset == "paper":
-            return Design(representation), []
-        return default_design(replace(representation, completion=completion)), []
+    curve: list[TrainingStep] = []
+    if settings.encoder == "neural":
+        from mosaic_server.neural import train_neural_encoders
 
-    from mosaic_server.neural import train_neural_encoders
-
-    neural, curve = train_neural_encoders(federation, survey, layout, linear, moments)
-    representation = replace(representation, encoders=neural)
+        neural, curve = train_neural_encoders(federation, survey, layout, linear, moments)
+        representation = replace(representation, encoders=neural)
     if settings.preset == "paper":
         return Design(representation), curve
-    codes = PairMoments.from_sums(federation.total(CodeMoments(representation)))
-    centred = tuple(map(NeuralEncoder.centred, neural, codes.centres))
-    representation = Representation(survey.features, layout, centred, _completion(codes, layout))
-    return default_design(representation, LinearCore(linear, completion)), curve
 
-
-def _completion(codes: PairMoments, layout: CodeLayout) -> Completion:
-    return Completion(code_covariance(codes, layout), np.ones(len(layout.widths), dtype=bool))
+    limited = settings.privacy.min_count > 1
+    completed = completable(layout, survey.lacking if limited else np.zeros(len(linear)))
+    codes = moments.through([encoder.weights for encoder in linear])
+    completion = Completion(code_covariance(codes, layout), completed)
+    if settings.encoder == "neural":
+        codes = PairMoments.from_sums(federation.total(CodeMoments(representation)))
+        representation = replace(
+            representation,
+            encoders=tuple(map(NeuralEncoder.centred, neural, codes.centres)),
+            completion=Completion(code_covariance(codes, layout), completed),
+        )
+        design = default_design(representation, LinearCore(linear, completion))
+    else:
+        design = default_design(replace(representation, completion=completion))
+    return narrowed(design, moments, survey.labelled_rows) if limited else design, curve

@@ -10,6 +10,7 @@ from mosaic_shared.method.metrics import Metrics
 from mosaic_shared.method.neural.objective import Losses
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import save_model
+from mosaic_shared.privacy.receipts import Receipt
 from mosaic_shared.records import Record
 
 
@@ -47,11 +48,12 @@ class Results(Record, frozen=True, kw_only=True):
     notes: list[str]
 
 
-def save_run(model: Model, results: Results, folder: Path) -> None:
+def save_run(model: Model, results: Results, receipts: dict[str, Receipt], folder: Path) -> None:
     """metrics.json is written last, and so marks a finished run."""
     save_model(model, folder / "model")
     settings = msgspec.to_builtins(model.settings)
     study = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+    write_atomically(folder / "receipts.json", msgspec.json.encode(receipts, order="deterministic"))
     write_atomically(folder / "study.yaml", study.encode())
     write_atomically(folder / "metrics.json", msgspec.json.format(msgspec.json.encode(results)))
 

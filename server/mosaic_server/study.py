@@ -56,5 +56,6 @@ def _evaluate(
     patterns, outcome = found.patterns[:EVALUATED_PATTERNS], model.outcome
     tallies = federation.total(Evaluate(outcome, patterns))
     names = [*(pattern_name(pattern, model.schema.names) for pattern in patterns), "other patterns"]
-    by_pattern = {name: tally.metrics(outcome) for name, tally in zip(names, tallies, strict=True)}
-    return add(tallies).metrics(outcome), by_pattern
+    least = model.settings.privacy.min_count
+    by_pattern = {name: t.metrics(outcome, least) for name, t in zip(names, tallies, strict=True)}
+    return add(tallies).metrics(outcome, least), by_pattern

@@ -6,6 +6,7 @@ import numpy as np
 
 from mosaic_server.agreement import Agreement, agree
 from mosaic_server.federation import Federation
+from mosaic_server.privacy import privacy_notes
 from mosaic_shared.arrays import Array, Mask, spans
 from mosaic_shared.errors import DataError
 from mosaic_shared.method.distributions import CLIPPED_SHARE, Distributions, Ruler
@@ -26,6 +27,7 @@ class Survey:
     mean_target: float
     rows: int
     labelled_rows: int
+    lacking: Array  # the labelled rows without each modality
     patterns: Mask  # commonest first
     notes: list[str]
 
@@ -41,12 +43,13 @@ def survey(federation: Federation) -> Survey:
             modalities,
             spans(len(modality.numeric) for modality in modalities),
             counts.levels,
-            sums.present,
+            sums.present[0],
             strict=True,
         )
     )
     outcome = _outcome(found.select(OUTCOME), agreed, settings)
-    notes = list(agreed.notes)
+    labelled_rows = round(found.counts[-1].sum())
+    notes = [*agreed.notes, *privacy_notes(federation.study, agreed.sole_holders, sums)]
     if outcome.family_name == "gaussian" and settings.family is None and found.two_valued[-1]:
         notes.append(
             f"{settings.outcome!r} has two values but is fitted as continuous. For a probability, "
@@ -57,7 +60,8 @@ def survey(federation: Federation) -> Survey:
         outcome,
         float(outcome.target(found.ruler.centre[OUTCOME])[0]),
         round(sums.rows),
-        round(found.counts[-1].sum()),
+        labelled_rows,
+        labelled_rows - sums.present[1].astype(float),
         agreed.patterns[np.argsort(-counts.patterns, kind="stable")],
         notes,
     )
@@ -68,7 +72,7 @@ def _measure(federation: Federation, agreed: Agreement) -> tuple[PilotSums, Coun
     width = sum(len(modality.numeric) for modality in agreed.schema.modalities) + 1
     bounds: Array = np.repeat([[-np.inf], [np.inf]], width, axis=1)
     for _ in range(GREATEST_PILOTS):
-        pilot = Pilot(agreed.schema, bounds)
+        pilot = Pilot(agreed.schema, agreed.family == "binomial", bounds)
         sums = federation.total(pilot)
         federation.expect_rows(round(sums.rows))
         ruler = Ruler.from_sums(sums.columns)
@@ -109,6 +113,12 @@ def _outcome(found: Distributions, agreed: Agreement, settings: Settings) -> Out
             "training rows, so there is nothing to predict. Check --outcome and event_level."
         )
     if agreed.family == "binomial":
+        if found.counts[found.counts > 0].min() < (least := settings.privacy.min_count):
+            raise DataError(
+                f"labels.csv, column {settings.outcome!r}: one class has under {least} training "
+                "rows in all (rule: privacy.min_count), and the gradients would reveal them. Add "
+                "sites or patients, or predict a commoner outcome."
+            )
         return Outcome("binomial", agreed.event_level)
     (low,), (high,) = found.generous_range().tolist()
     return Outcome(

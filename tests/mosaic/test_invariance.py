@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from tests.support import MODALITIES, blank, cohort, predictions, run, write_site
 
-EXACT = []
+EXACT = ["privacy.min_count=1"]
 
 
 def coordinator_predictions(frame, folder, *overrides, outcome="y", modalities=MODALITIES):

@@ -7,7 +7,7 @@ from mosaic_shared.model.store import load_model
 from tests.support import run
 
 # An oracle sees every row as it is, so nothing may hold rows out or alter them.
-EXACT = ["test_fraction=0"]
+EXACT = ["test_fraction=0", "privacy.min_count=1"]
 
 
 def fit_exactly(frame, folder, *overrides, **options):

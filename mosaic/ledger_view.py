@@ -1,0 +1,71 @@
+"""A site's ledger, in words for its privacy officer."""
+
+import math
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+from rich import box, filesize
+from rich.table import Table
+
+from mosaic.display import out, plain, say
+from mosaic_client.ledger import Event, Ledger, Line
+from mosaic_shared.errors import LedgerError
+from mosaic_shared.privacy.identity import fingerprint
+from mosaic_shared.privacy.receipts import Receipt
+
+GLOSSARY = {
+    "masked sum": "sums over patients, legible only once added to all other sites' sums",
+    "unmasked sum": "sums over patients, which the coordinator could read",
+    "declaration": "said openly in the site's name; the ledger file holds the full text",
+    "refusal": "only the name of a rule or of a kind of error",
+}
+
+
+def show_ledger(path: Path, receipts: Path | None) -> None:
+    head, lines = Ledger(path).verified()
+    if receipts:
+        Ledger(path).verified(_coordinators_copy(receipts, head.site))
+    say(f"What left {head.site}", "bold")
+    for run, entries in groupby(lines, key=lambda line: line.event.run):
+        _show_run(run, list(entries))
+    out.line()
+    for kind in dict.fromkeys(line.event.kind for line in lines):
+        if kind in GLOSSARY:
+            say(f"{kind.capitalize()}: {GLOSSARY[kind]}.", "dim")
+    total = filesize.decimal(sum(line.event.bytes for line in lines))
+    agreed = " and with the coordinator's receipt" if receipts else ""
+    say(
+        f"The ledger is intact: its {len(lines)} lines ({total}) agree with its head{agreed}.",
+        "bold",
+    )
+    say(f"It is signed by the key {fingerprint(head.identity)}.")
+
+
+def _coordinators_copy(path: Path, site: str) -> Receipt:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, Receipt])[site]
+    except (ValueError, KeyError) as error:
+        message = f"{path} holds no receipt from {site}. Give the receipts.json of one of its runs."
+        raise LedgerError(message) from error
+
+
+def _show_run(run: str, lines: list[Line]) -> None:
+    out.line()
+    say(f"{f'Run {run}' if run else 'Outside any run'}, from {lines[0].time}")
+    table = Table("Round", "What for", "What left", "Size", box=box.SIMPLE_HEAD, show_edge=False)
+    for event in (line.event for line in lines):
+        cells = (str(event.round or ""), event.purpose, _what(event), filesize.decimal(event.bytes))
+        table.add_row(*map(plain, cells))
+    out.print(table)
+    for event in (line.event for line in lines):
+        for withheld in event.withheld:
+            say(f"Withheld (round {event.round}): {withheld}.")
+
+
+def _what(event: Event) -> str:
+    if event.kind == "refusal":
+        return f"refusal ({event.content['code']})"
+    if event.shapes:
+        return f"{event.kind}, {sum(map(math.prod, event.shapes)):,} numbers"
+    return event.kind

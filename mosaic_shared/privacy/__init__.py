@@ -1,0 +1,1 @@
+"""What protects patients: signatures, masks and disclosure limits."""

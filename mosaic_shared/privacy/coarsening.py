@@ -1,0 +1,166 @@
+"""Coarsen rows, and never censor totals: later gradients would refill a withheld cell.
+
+A rare level, pattern or missing cell turns one row of a Gram matrix into a patient's record,
+even under masking. So a site coarsens its rows once, and computes every total from the result.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Indices, Mask, spans
+from mosaic_shared.privacy.leverage import distinct_columns, singled_out
+from mosaic_shared.privacy.limits import enough
+from mosaic_shared.privacy.rare_patterns import common_subpatterns
+from mosaic_shared.study.rows import Rows
+from mosaic_shared.study.schema import Schema
+
+
+@dataclass(frozen=True)
+class Coarsened:
+    rows: Rows
+    withheld: tuple[str, ...]  # in plain words, with no level's name and no small count
+
+
+def coarsen(rows: Rows, schema: Schema, least: int) -> Coarsened:
+    """Labelled and unlabelled rows go apart, as the difference of two totals parts them too."""
+    if least == 1:
+        return Coarsened(rows, ())
+    cells, unlabelled = np.hstack(rows.cells), np.isnan(rows.outcome)
+    for part in (unlabelled, ~unlabelled):
+        cells[part] = _Coarsening(cells[part], rows.patient[part], schema, least).run()
+    blocks = tuple(cells[:, span] for span in spans(len(m.columns) for m in schema.modalities))
+    coarse = Rows.of(blocks, rows.outcome, rows.patient)
+    return Coarsened(
+        coarse.take(coarse.observed.sum(axis=1) > 0), _withheld(rows, coarse, schema, least)
+    )
+
+
+class _Coarsening:
+    """A `hidden` cell will show its column's typical value, whatever it held."""
+
+    def __init__(self, cells: Array, patient: Indices, schema: Schema, least: int) -> None:
+        self.cells, self.least = np.asfortranarray(cells), least
+        self.patient = np.unique(patient, return_inverse=True)[1]
+        self.hidden = np.zeros_like(self.cells, dtype=bool)
+        self.spans = spans(len(modality.columns) for modality in schema.modalities)
+        self.discrete = [c in m.categorical for m in schema.modalities for c in m.columns]
+
+    def run(self) -> Array:
+        while self._merge_patterns() or self._hide_rare_cells() or self._drop_singled_out():
+            pass
+        for column in np.flatnonzero(self.hidden.any(axis=0)).tolist():
+            self.cells[:, column] = self._shown(column)
+        return self.cells
+
+    def _observed(self) -> Mask:
+        filled = ~np.isnan(self.cells) | self.hidden
+        return np.column_stack([filled[:, span].any(axis=1) for span in self.spans])
+
+    def _shown(self, column: int) -> Array:
+        values, hidden = self.cells[:, column], self.hidden[:, column]
+        if not hidden.any():
+            return values
+        true = values[~np.isnan(values)]
+        levels, counts = np.unique(true, return_counts=True)
+        typical = levels[counts.argmax()] if self.discrete[column] else np.median(true)
+        return np.where(hidden, typical, values)
+
+    def _erase(self, rows: Mask, columns: int | slice) -> None:
+        self.cells[rows, columns], self.hidden[rows, columns] = np.nan, False
+
+    def _merge_patterns(self) -> bool:
+        observed = self._observed()
+        lost = observed & ~common_subpatterns(observed, self.patient, self.least)
+        for rows, span in zip(lost.T, self.spans, strict=True):
+            self._erase(rows, span)
+        return bool(lost.any())
+
+    def _hide_rare_cells(self) -> bool:
+        changes = [
+            self._hide_in_column(column, present)
+            for present, span in zip(self._observed().T, self.spans, strict=True)
+            for column in range(span.start, span.stop)
+        ]
+        return any(changes)
+
+    def _hide_in_column(self, column: int, present: Mask) -> bool:
+        values, hidden = self.cells[:, column], self.hidden[:, column]
+        true = ~np.isnan(values)
+        if not enough(self.patient[true], self.least):
+            filled = true | hidden
+            self._erase(filled, column)
+            return bool(filled.any())
+        missing = present & ~true & ~hidden
+        rare = missing & (not enough(self.patient[missing], self.least))
+        self.discrete[column] |= self._acts_as_indicator(values[true], self.patient[true])
+        for level in np.unique(values[true]) if self.discrete[column] else ():
+            if not enough(self.patient[values == level], self.least):
+                rare |= values == level
+        values[rare], hidden[rare] = np.nan, True
+        return bool(rare.any())
+
+    def _acts_as_indicator(self, values: Array, patient: Indices) -> bool:
+        """Whether numbers take two values, or two common ones but for a few patients."""
+        levels, counts = np.unique(values, return_counts=True)
+        first, second = levels[np.argsort(counts, kind="stable")[[-1, -min(2, len(levels))]]]
+        others = (values != first) & (values != second)
+        common = counts.max() >= self.least or not others.any()
+        return common and not enough(patient[others], self.least)
+
+    def _drop_singled_out(self) -> bool:
+        """Among the rows that have a column, a patient whom indicators single out loses it."""
+        observed = self._observed()
+        has = ~np.isnan(self.cells) | self.hidden
+        levels = [list(self._level_indicators(span)) for span in self.spans]
+        anyone = observed.sum(axis=1) > 0
+        indicators = distinct_columns(
+            [anyone, *observed.T, *has.T, *(level for each in levels for level in each)]
+        )
+        if not indicators:
+            return False
+        touched: Mask = np.zeros(len(anyone), dtype=bool)
+        for modality in np.argsort(observed.sum(axis=0), kind="stable"):
+            # Pairwise moments also part a modality's own levels by which others are observed.
+            crossed = [level & other for level in levels[modality] for other in observed.T]
+            matrix = np.array(distinct_columns(indicators + crossed), dtype=float).T
+            exposed = np.zeros_like(touched)
+            for rows in distinct_columns(list(has[:, self.spans[modality]].T)):
+                exposed[rows] |= singled_out(matrix[rows], self.patient[rows])
+            self._erase(exposed & ~touched, self.spans[modality])
+            touched |= exposed
+        if not touched.any():
+            matrix = np.array(indicators, dtype=float).T
+            touched = singled_out(matrix, self.patient)
+            self._erase(touched, slice(None))
+        return bool(touched.any())
+
+    def _level_indicators(self, span: slice) -> Iterator[Mask]:
+        for column in range(span.start, span.stop):
+            if self.discrete[column]:
+                shown = self._shown(column)
+                yield from (shown == level for level in np.unique(shown[~np.isnan(shown)]))
+
+
+def _withheld(true: Rows, coarse: Rows, schema: Schema, least: int) -> tuple[str, ...]:
+    def some(rows: Mask) -> str:
+        return f"{rows.sum():,}" if enough(true.patient[rows], least) else "a few"
+
+    kept, withheld = coarse.observed.sum(axis=1) > 0, []
+    if not kept.all():
+        withheld.append(f"{some(~kept)} training rows")
+    lost = (true.observed & ~coarse.observed).any(axis=1) & kept
+    if lost.any():
+        withheld.append(f"some modalities of {some(lost)} rows with a rare combination")
+    changed = [
+        f"{modality.name}/{column}"
+        for modality, before, after, present in zip(
+            schema.modalities, true.cells, coarse.cells, coarse.observed.T, strict=True
+        )
+        for column, old, new in zip(modality.columns, before.T, after.T, strict=True)
+        if not np.array_equal(old[present], new[present], equal_nan=True)
+    ]
+    if changed:
+        withheld.append(f"rare values or gaps in {', '.join(changed)}")
+    return tuple(withheld)

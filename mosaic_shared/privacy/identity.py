@@ -1,0 +1,32 @@
+"""Signed statements. A site's identity is an Ed25519 key, and the roster lists the public ones."""
+
+import hashlib
+import textwrap
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from mosaic_shared.records import Record
+
+
+def sign(identity: Ed25519PrivateKey, statement: Record) -> bytes:
+    return identity.sign(_signed_bytes(statement))
+
+
+def is_signed(public: bytes, statement: Record, signature: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(public).verify(signature, _signed_bytes(statement))
+    except (InvalidSignature, ValueError):
+        return False
+    return True
+
+
+def fingerprint(data: bytes) -> str:
+    """128 bits in groups of four digits, to compare by phone."""
+    return " ".join(textwrap.wrap(hashlib.sha256(data).hexdigest()[:32], 4))
+
+
+def _signed_bytes(statement: Record) -> bytes:
+    """The type's name is signed too, so that one kind of statement never passes for another."""
+    return msgspec.json.encode(("mosaic", type(statement).__name__, statement))

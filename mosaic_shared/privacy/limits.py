@@ -1,0 +1,54 @@
+"""Small rules that keep any sum from resting on fewer than k patients."""
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Indices, Mask
+from mosaic_shared.study.patterns import by_pattern
+from mosaic_shared.study.rows import Rows
+
+
+def enough(patient: Indices, least: int) -> bool:
+    """Whether these rows belong to at least `least` different patients."""
+    return len(set(patient[: 4 * least].tolist())) >= least or len(np.unique(patient)) >= least
+
+
+def without_extremes(values: Array, patient: Indices, least: int) -> Array:
+    """Clip at the k-th least and greatest patient's value, or at the median if those cross."""
+    if least == 1 or not len(values):
+        return values
+
+    def kth_from_start(order: Indices) -> float:
+        first_rows = np.sort(np.unique(patient[order], return_index=True)[1])
+        return values[order[first_rows[min(least, len(first_rows)) - 1]]]
+
+    order, median = np.argsort(values), np.median(values)
+    low, high = min(kth_from_start(order), median), max(kth_from_start(order[::-1]), median)
+    return np.clip(values, low, high)
+
+
+def merge_small_cells(cell: Indices, rest: int, patient: Indices, least: int) -> Indices:
+    """Move small cells into the cell `rest`, and fill that up from the largest if it is small."""
+    cell = cell.copy()
+    for index in np.unique(cell):
+        if not enough(patient[cell == index], least):
+            cell[cell == index] = rest
+    named, sizes = np.unique(cell[cell != rest], return_counts=True)
+    if len(named) and (cell == rest).any():
+        donor = cell == named[sizes.argmax()]
+        for lent in np.unique(patient[donor]):
+            if enough(patient[cell == rest], least):
+                break
+            cell[donor & (patient == lent)] = rest
+        if not enough(patient[donor & (cell != rest)], least):
+            cell[donor] = rest
+    return cell
+
+
+def safe_holdout(rows: Rows, held: Mask, least: int) -> Mask:
+    """Hold out only where both sides of a pattern keep k patients, labelled or not."""
+    held = held.copy()
+    for _, members in by_pattern(np.column_stack([rows.observed, np.isnan(rows.outcome)])):
+        sides = (rows.patient[members[side]] for side in (held[members], ~held[members]))
+        if not all(enough(patients, least) for patients in sides):
+            held[members] = False
+    return held

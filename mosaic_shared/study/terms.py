@@ -1,0 +1,30 @@
+"""All that the sites of one run agree to."""
+
+import hashlib
+
+import msgspec
+
+from mosaic_shared.records import Record
+from mosaic_shared.study.settings import Settings
+
+
+class Member(Record, frozen=True):
+    name: str
+    identity: bytes  # the site's public Ed25519 key
+
+
+class Study(Record, frozen=True):
+    run: str  # a random name for this run
+    roster: tuple[Member, ...]
+    settings: Settings
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return tuple(member.name for member in self.roster)
+
+    @property
+    def masked(self) -> bool:
+        return self.settings.privacy.masking and len(self.roster) > 1
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(msgspec.json.encode(self, order="deterministic")).digest()
