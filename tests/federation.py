@@ -22,13 +22,16 @@ class PowerCutError(Exception):
 class RecordingGrid(InProcessGrid):
     """Keeps the bytes of all that the coordinator sends and receives."""
 
-    def __init__(self, app, nodes, cut_after):
+    def __init__(self, app, nodes, cut_before, cut_after):
         super().__init__(app, nodes)
-        self.sent, self.received, self.cut_after = [], [], cut_after
+        self.sent, self.received = [], []
+        self.cut_before, self.cut_after = cut_before, cut_after
 
     def push_messages(self, messages):
         self.sent.append(unwrap(messages[0]))
         self.received.append([])
+        if len(self.sent) == self.cut_before:
+            raise PowerCutError
         return super().push_messages(messages)
 
     def pull_messages(self, message_ids):
@@ -56,12 +59,12 @@ class Consortium:
         roster = tuple(home.member(site) for site, home in homes.items())
         self.study = Study("a-run", roster, resolve_settings(overrides=["outcome=y", *overrides]))
 
-    def run(self, cut_after=None):
+    def run(self, cut_after=None, cut_before=None):
         nodes = [
             context({"site": s, "data": str(self.data / s), "folder": str(self.out / "sites" / s)})
             for s in self.study.sites
         ]
         config = {"study": msgspec.json.encode(self.study).decode(), "out": str(self.out)}
-        with closing(RecordingGrid(client_app(), nodes, cut_after)) as self.grid:
+        with closing(RecordingGrid(client_app(), nodes, cut_before, cut_after)) as self.grid:
             server_app(self.grid, context(run_config=config))
         return self.grid

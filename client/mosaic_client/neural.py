@@ -24,8 +24,7 @@ from mosaic_shared.study.settings import Settings
 class Trainer:
     def __init__(self, rows: Rows, state: NetworkState, settings: Settings, least: int) -> None:
         self.settings, self.device = settings, choose_device(settings.device)
-        held = rows.folds(1000) < 1000 * settings.neural.validation_fraction
-        held = safe_holdout(rows, held, least)
+        held = safe_holdout(rows, settings.neural.validation_fraction, least)
         self.fitting, self.validation = (
             Batch.of(rows.take(part), state.features, state.outcome, self.device)
             for part in (~held, held)

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from math import sqrt
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -90,10 +91,14 @@ class Distributions(Record, frozen=True):
     ruler: Ruler
     counts: Array  # (columns, BINS)
     many_valued: Mask
+    trimmed: float = 0  # values on either side that the sites clipped before counting
 
     def select(self, columns: slice) -> "Distributions":
         return Distributions(
-            self.ruler.select(columns), self.counts[columns], self.many_valued[columns]
+            self.ruler.select(columns),
+            self.counts[columns],
+            self.many_valued[columns],
+            self.trimmed,
         )
 
     @property
@@ -111,9 +116,18 @@ class Distributions(Record, frozen=True):
         first, last = self._bins_within(tail)
         return self.ruler.value(np.stack([EDGES[first], EDGES[last + 1]]))
 
+    def untrimmed_range(self, tail: float = 0.0) -> Array:
+        """`range`, stretched to where a normal tail would have reached but for the trimming."""
+        rows = np.maximum(self.counts.sum(axis=1), 4)
+        reach = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+        wanted, had = np.maximum(tail, 1 / rows), np.minimum((self.trimmed + 1) / rows, 0.25)
+        stretch = np.where(self.many_valued, np.maximum(reach(wanted) / reach(had), 1), 1)
+        edges = self.range(tail)
+        return edges + (stretch - 1) * (edges - self.ruler.centre)
+
     def generous_range(self) -> Array:
         """The range seen, with its own width added on either side."""
-        low, high = self.range()
+        low, high = self.untrimmed_range()
         return np.stack([2 * low - high, 2 * high - low])
 
     def moments(self, bounds: Array) -> tuple[Array, Array]:

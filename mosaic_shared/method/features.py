@@ -14,7 +14,7 @@ INDICATOR_GAIN = 2.0
 
 
 class NumericScaling(Record, frozen=True):
-    """One entry a numeric column. Bounds are grid edges, never a patient's value."""
+    """One entry a numeric column. Bounds come from grid edges, never a patient's value."""
 
     bounds: Array  # (2, columns): values are clipped to these
     seen: Array  # (2, columns): the range of the training rows
@@ -26,8 +26,8 @@ class NumericScaling(Record, frozen=True):
 
     @classmethod
     def fit(cls, found: Distributions, *, clip_tails: bool) -> "NumericScaling":
-        seen, flag = found.range(), found.two_valued
-        bounds = found.range(CLIPPED_SHARE) if clip_tails else found.generous_range()
+        seen, flag = found.untrimmed_range(), found.two_valued
+        bounds = found.untrimmed_range(CLIPPED_SHARE) if clip_tails else found.generous_range()
         bounds = np.where(flag, seen, bounds)
         mean, deviation = found.moments(bounds)
         scale = np.where(flag, (seen[1] - seen[0]) / INDICATOR_GAIN, deviation)

@@ -88,13 +88,14 @@ class _Coarsening:
     def _hide_in_column(self, column: int, present: Mask) -> bool:
         values, hidden = self.cells[:, column], self.hidden[:, column]
         true = ~np.isnan(values)
-        if not enough(self.patient[true], self.least):
+        if not enough(patients := self.patient[true], self.least):
             filled = true | hidden
             self._erase(filled, column)
             return bool(filled.any())
         missing = present & ~true & ~hidden
-        rare = missing & (not enough(self.patient[missing], self.least))
-        self.discrete[column] |= self._acts_as_indicator(values[true], self.patient[true])
+        rare = np.zeros_like(missing) if enough(self.patient[missing], self.least) else missing
+        if not self.discrete[column]:
+            self.discrete[column] = self._acts_as_indicator(values[true], patients)
         for level in np.unique(values[true]) if self.discrete[column] else ():
             if not enough(self.patient[values == level], self.least):
                 rare |= values == level
@@ -103,6 +104,9 @@ class _Coarsening:
 
     def _acts_as_indicator(self, values: Array, patient: Indices) -> bool:
         """Whether numbers take two values, or two common ones but for a few patients."""
+        one_each = dict(zip(patient[:64].tolist(), values[:64].tolist(), strict=True))
+        if len(set(one_each.values())) >= self.least + 2:  # settles most columns at a glance
+            return False
         levels, counts = np.unique(values, return_counts=True)
         first, second = levels[np.argsort(counts, kind="stable")[[-1, -min(2, len(levels))]]]
         others = (values != first) & (values != second)

@@ -44,11 +44,16 @@ def merge_small_cells(cell: Indices, rest: int, patient: Indices, least: int) ->
     return cell
 
 
-def safe_holdout(rows: Rows, held: Mask, least: int) -> Mask:
-    """Hold out only where both sides of a pattern keep k patients, labelled or not."""
-    held = held.copy()
+def safe_holdout(rows: Rows, share: float, least: int) -> Mask:
+    """About `share` of the patients, such that both sides of each pattern keep k or none."""
+    draw = rows.folds(1000) / 1000
+    held = draw < share
+    if least == 1 or not share:
+        return held
     for _, members in by_pattern(np.column_stack([rows.observed, np.isnan(rows.outcome)])):
-        sides = (rows.patient[members[side]] for side in (held[members], ~held[members]))
-        if not all(enough(patients, least) for patients in sides):
+        patients, draws = rows.patient[members], np.unique(draw[members])
+        if len(draws) >= 3 * least:
+            held[members] |= draw[members] <= draws[least - 1]
+        if not all(enough(patients[side], least) for side in (held[members], ~held[members])):
             held[members] = False
     return held

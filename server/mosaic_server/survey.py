@@ -77,7 +77,8 @@ def _measure(federation: Federation, agreed: Agreement) -> tuple[PilotSums, Coun
         federation.expect_rows(round(sums.rows))
         ruler = Ruler.from_sums(sums.columns)
         counts = federation.total(Histograms(pilot, ruler, agreed.patterns))
-        found = Distributions(ruler, counts.bins, sums.columns.many_valued > 0)
+        trimmed = (federation.settings.privacy.min_count - 1) * sums.contributing_sites
+        found = Distributions(ruler, counts.bins, sums.columns.many_valued > 0, trimmed)
         blurred = found.unresolved
         blurred[OUTCOME] = False
         if not blurred.any():

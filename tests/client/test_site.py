@@ -5,29 +5,20 @@ from msgspec.structs import replace
 from mosaic_client import site as site_module
 from mosaic_client.site import Site
 from mosaic_shared.protocol.messages import Refusal, Reply, Request
-from mosaic_shared.protocol.queries import Curvatures
 from mosaic_shared.records import from_bytes, to_bytes
-from tests.federation import Consortium
+from tests.federation import Consortium, PowerCutError
 from tests.support import cohort, write_sites
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("study")
-    data = write_sites(cohort(sites=1), folder / "data")
-    return data, Consortium(data, folder / "run").run().sent
-
-
 @pytest.fixture
-def in_mid_study(study, tmp_path):
+def in_mid_study(tmp_path):
     """A site that has answered all rounds before the first stage, and the next request."""
-    data, requests = study
-    site = Site("site00", data / "site00", tmp_path)
-    for request in requests:
-        if isinstance(from_bytes(request, Request).query, Curvatures):
-            return site, request
-        site.reply(request)
-    raise AssertionError
+    data = write_sites(cohort(sites=1), tmp_path / "data")
+    consortium = Consortium(data, tmp_path)
+    with pytest.raises(PowerCutError):
+        consortium.run(cut_before=5)
+    site = Site("site00", data / "site00", tmp_path / "sites" / "site00")
+    return site, consortium.grid.sent[-1]
 
 
 def body(reply):
@@ -39,7 +30,7 @@ def test_another_request_under_the_same_number_is_refused(in_mid_study):
     first = site.reply(request)
     other = replace(from_bytes(request, Request), fraction_bits=10)
     assert body(site.reply(to_bytes(other))) == Refusal("protocol")
-    assert site.reply(request) == first
+    assert body(site.reply(request)).words.tobytes() == body(first).words.tobytes()
 
 
 @pytest.mark.parametrize(("spoilt", "code"), [(np.nan, "fit"), (np.inf, "fit"), (1e30, "fit")])

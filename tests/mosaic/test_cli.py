@@ -116,7 +116,9 @@ def test_a_patient_stays_on_one_side(tmp_path):
 
 
 def test_a_final_model_trains_on_every_row(simulate_cli, tmp_path):
-    finished = simulate_cli(cohort().drop("split"), "test_fraction=0").succeeded()
+    finished = simulate_cli(
+        cohort().drop("split"), "test_fraction=0", "privacy.min_count=1"
+    ).succeeded()
     assert "Not evaluated" in finished.out
     assert metrics(tmp_path)["training_rows"] == len(cohort())
 

@@ -13,7 +13,7 @@ TINY = [
     "neural.local_steps=2",
 ]
 # Every test that compares the product with the raw rows passes these.
-UNALTERED_ROWS = []
+UNALTERED_ROWS = ["privacy.min_count=1"]
 
 
 def recorded(frame, folder, *overrides, modalities=MODALITIES):
