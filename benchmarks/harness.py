@@ -16,7 +16,7 @@ from mosaic_shared.model.store import load_model
 from mosaic_shared.study.rows import Rows
 
 # The overrides under which estimators are compared on simulated data.
-EXACT: tuple[str, ...] = ()
+EXACT = ("privacy.min_count=1",)
 
 
 def unlike_nonlinear(seed: int, n: int = 5000) -> tuple[Sample, Sample]:
