@@ -40,6 +40,8 @@ def show_ledger(path: Path, receipts: Path | None) -> None:
         "bold",
     )
     say(f"It is signed by the key {fingerprint(head.identity)}.")
+    if not receipts:
+        say("Give --receipts to check too that it was not put back, head and all, to an older one.")
 
 
 def _coordinators_copy(path: Path, site: str) -> Receipt:

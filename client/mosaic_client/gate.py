@@ -37,7 +37,10 @@ class Gate:
         if state is None and request.round == 1:
             self.folder.ledger.check()
             return RunState(X25519PrivateKey.generate().private_bytes_raw())
-        if state and (digest == state.request or (request.round == state.round + 1 and state.key)):
+        if state and digest == state.request:
+            return state
+        if state and state.key and state.answer and request.round == state.round + 1:
+            self.folder.ledger.check_holds(state.answer[1])
             return state
         raise ProtocolError(
             f"Round {request.round} is out of turn, or was answered for another request. If the "
@@ -93,9 +96,9 @@ class Gate:
         ring = request.fixed_point(query)
         words = ring.encode(values)
         if request.study.masked:
-            if self._masks is None or self._masks[0] != (request.study, request.keys):
-                masks = Masks(request.study, request.keys, self.site, key)
-                self._masks = (request.study, request.keys), masks
+            basis = (request.study, request.keys, key.public_key())
+            if self._masks is None or self._masks[0] != basis:
+                self._masks = basis, Masks(request.study, request.keys, self.site, key)
             words = self._masks[1].apply(words, ring, request.round, digest)
         return Sum(octets(ring.to_bytes(words)))
 

@@ -1,6 +1,7 @@
 """A site's own rules, in policy.yaml beside its data. No study can loosen them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,7 @@ from mosaic_shared.records import Record
 from mosaic_shared.study.settings import Count, PositiveCount, Privacy
 
 POLICY_FILE = "policy.yaml"
+LIKE_A_POLICY = re.compile(r"policy(\.txt|\.json)?|[^.]*polic[^.]*(\.ya?ml)+(\.txt)?", re.I)
 
 
 class Policy(Record, frozen=True):
@@ -39,6 +41,17 @@ class Policy(Record, frozen=True):
 
     def allows(self, column: str) -> bool:
         return self.columns is None or column.casefold() in map(str.casefold, self.columns)
+
+    def notes(self, columns: Iterable[str]) -> list[str]:
+        """Tell of listed names that are not among `columns`: a misspelling bars the real one."""
+        known = set(map(str.casefold, columns))
+        unmatched = [name for name in self.columns or () if name.casefold() not in known]
+        if not unmatched:
+            return []
+        return [
+            f"{POLICY_FILE} lists {', '.join(map(repr, unmatched))} under `columns`, but this "
+            "study has no such column here. Check the spelling: only listed columns are shared."
+        ]
 
     def check(self, request: Request) -> None:
         study, settings = request.study, request.study.settings
@@ -71,15 +84,47 @@ class Policy(Record, frozen=True):
 
 
 def read_policy(data: Path) -> Policy:
+    """A file that may be meant as a policy is followed to the letter, or stops the site."""
+    found = {path.name for path in data.iterdir() if LIKE_A_POLICY.fullmatch(path.name)}
+    if misnamed := sorted(found - {POLICY_FILE}):
+        raise PolicyError(
+            f"{data / misnamed[0]} looks like a policy, but only {POLICY_FILE} is read. Rename "
+            "it to exactly that, or move it out of the folder.",
+            "policy",
+        )
+    if not found:
+        return Policy()
     path = data / POLICY_FILE
     try:
-        return msgspec.convert(yaml.safe_load(path.read_bytes()) or {}, Policy)
-    except FileNotFoundError:
-        return Policy()
-    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        return msgspec.convert(_rules(path.read_bytes()), Policy)
+    except (OSError, ValueError, yaml.YAMLError) as error:
         rules = ", ".join(Policy.__struct_fields__)
         message = f"{path} cannot be read: {error}. Its rules are {rules}."
         raise PolicyError(message, "policy") from error
+
+
+def _rules(text: bytes) -> dict[str, object]:
+    """Values as written: YAML would make 010 eight, and let a repeated rule undo the first."""
+    document = yaml.compose(text, yaml.SafeLoader)
+    if document is None:
+        return {}
+    if not isinstance(document, yaml.MappingNode):
+        raise ValueError("write one 'rule: value' a line, with a space after the colon")
+    rules: dict[str, object] = {}
+    for name, node in document.value:
+        if (rule := str(name.value)) in rules:
+            raise ValueError(f"line {name.start_mark.line + 1} repeats {rule}; keep one")
+        if node.tag.endswith(":null"):
+            raise ValueError(f"line {name.start_mark.line + 1} gives {rule} no value")
+        if isinstance(node, yaml.SequenceNode):
+            rules[rule] = [item.value for item in node.value]
+        elif re.fullmatch("[0-9]+", str(node.value)):
+            rules[rule] = int(node.value)
+        elif node.tag.endswith(":bool"):
+            rules[rule] = node.value.lower() in ("true", "yes", "on")
+        else:
+            rules[rule] = node.value
+    return rules
 
 
 def _modules(node: object) -> Iterator[str]:

@@ -10,6 +10,8 @@ class Head(Record, frozen=True):
     lines: int
     last_line: str  # SHA-256. Lines are salted, so it tells nothing of their content
     reply: str  # SHA-256 of the body of the reply that the last line records
+    run: str  # with `round`, what it answers, so that it cannot pass for another reply
+    round: int
 
 
 class Receipt(Record, frozen=True):
