@@ -16,6 +16,9 @@ from mosaic_shared.privacy.rare_patterns import common_subpatterns
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Schema
 
+# An intercept, a number, its rank and its absolute rank span the indicators of four values.
+SPANNED_VALUES = 4
+
 
 @dataclass(frozen=True)
 class Coarsened:
@@ -95,22 +98,21 @@ class _Coarsening:
         missing = present & ~true & ~hidden
         rare = np.zeros_like(missing) if enough(self.patient[missing], self.least) else missing
         if not self.discrete[column]:
-            self.discrete[column] = self._acts_as_indicator(values[true], patients)
+            self.discrete[column] = self._acts_as_levels(values[true], patients)
         for level in np.unique(values[true]) if self.discrete[column] else ():
             if not enough(self.patient[values == level], self.least):
                 rare |= values == level
         values[rare], hidden[rare] = np.nan, True
         return bool(rare.any())
 
-    def _acts_as_indicator(self, values: Array, patient: Indices) -> bool:
-        """Whether numbers take two values, or two common ones but for a few patients."""
+    def _acts_as_levels(self, values: Array, patient: Indices) -> bool:
+        """Whether numbers take so few values, but for a few patients, that each is a level."""
         one_each = dict(zip(patient[:64].tolist(), values[:64].tolist(), strict=True))
-        if len(set(one_each.values())) >= self.least + 2:  # settles most columns at a glance
+        if len(set(one_each.values())) >= self.least + SPANNED_VALUES:  # settles most columns
             return False
         levels, counts = np.unique(values, return_counts=True)
-        first, second = levels[np.argsort(counts, kind="stable")[[-1, -min(2, len(levels))]]]
-        others = (values != first) & (values != second)
-        common = counts.max() >= self.least or not others.any()
+        others = ~np.isin(values, levels[np.argsort(counts, kind="stable")[-SPANNED_VALUES:]])
+        common = counts.max() >= self.least or len(levels) <= SPANNED_VALUES
         return common and not enough(patient[others], self.least)
 
     def _drop_singled_out(self) -> bool:

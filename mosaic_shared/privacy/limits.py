@@ -13,16 +13,17 @@ def enough(patient: Indices, least: int) -> bool:
 
 
 def without_extremes(values: Array, patient: Indices, least: int) -> Array:
-    """Clip at the k-th least and greatest patient's value, or at the median if those cross."""
+    """Clip at the k-th least and greatest patient, or at the median patient if those cross."""
     if least == 1 or not len(values):
         return values
 
-    def kth_from_start(order: Indices) -> float:
-        first_rows = np.sort(np.unique(patient[order], return_index=True)[1])
-        return values[order[first_rows[min(least, len(first_rows)) - 1]]]
+    def one_a_patient(order: Indices) -> Array:
+        return values[order[np.unique(patient[order], return_index=True)[1]]]
 
-    order, median = np.argsort(values), np.median(values)
-    low, high = min(kth_from_start(order), median), max(kth_from_start(order[::-1]), median)
+    order = np.argsort(values)
+    lows, highs = one_a_patient(order), one_a_patient(order[::-1])
+    if len(lows) < least or (low := np.sort(lows)[least - 1]) > (high := np.sort(highs)[-least]):
+        low = high = np.median((lows + highs) / 2)
     return np.clip(values, low, high)
 
 

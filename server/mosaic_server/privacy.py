@@ -20,14 +20,20 @@ def completable(layout: CodeLayout, lacking: Array) -> Mask:
 
 
 def narrowed(design: Design, moments: PairMoments, rows: int) -> Design:
-    """Drop shapes, widest first, then cut the widest tails to their principal components."""
+    """Drop shapes, widest first, then cut the widest tails to their principal components.
+
+    Where even empty tails leave too many columns, the other groups go too. The core always stays.
+    """
     groups: list[tuple[Group, int]] = list(zip(design.groups, design.widths(), strict=True))
-    room = rows // ROWS_PER_COLUMN - 1
+    room = (rows - 1) // ROWS_PER_COLUMN - 1  # the intercept is a column too
     for entry in sorted(groups, key=lambda entry: -entry[1]):
         if isinstance(entry[0], Shape) and sum(width for _, width in groups) > room:
             groups.remove(entry)
+    fixed = [entry for entry in groups if not isinstance(entry[0], Tail)]
+    while len(fixed) > 1 and sum(width for _, width in fixed) > room:
+        groups.remove(fixed.pop())
     tails = np.array([width for group, width in groups if isinstance(group, Tail)])
-    room -= sum(width for group, width in groups if not isinstance(group, Tail))
+    room -= sum(width for _, width in fixed)
     cap = max((c for c in range(tails.max() + 1) if np.minimum(tails, c).sum() <= room), default=0)
 
     def cut(tail: Tail) -> Tail:
