@@ -30,7 +30,7 @@ def test_each_preset_learns_each_kind_of_outcome(tmp_path, preset, outcome):
     truth = FRAME.filter(site="site00")["y"].to_numpy()
     known = ~np.isnan(truth)
     assert np.corrcoef(risks(tmp_path)[known], truth[known])[0, 1] > 0.6
-    assert {step.training.supervised > 0 for step in results.loss_curve} == {preset == "default"}
+    assert {step.training.supervised > 0 for step in results.loss_curve} == {False}
     assert ("linear core" in results.penalties) == (preset == "default")
 
 
