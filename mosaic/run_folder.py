@@ -22,6 +22,8 @@ def site_folders(data: Path) -> dict[str, Path]:
     }
     if not sites:
         raise DataError(f"{data} has no site in it. {layout}")
+    if (data / "policy.yaml").exists():
+        raise DataError(f"{data / 'policy.yaml'} binds no site. Put it in each site's folder.")
     return sites
 
 

@@ -34,7 +34,7 @@ def answer(query: object, site: Workspace) -> Any:
 @answer.register
 def _describe(query: queries.Describe, site: Workspace) -> Description:
     site.withheld += site.coarsened.withheld
-    return describe(site.cohort.schema, site.coarsened.rows, site.cohort.event_level)
+    return describe(site.cohort.schema, site.coarsened.rows, site.cohort.event_level, site.limits)
 
 
 def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:

@@ -21,7 +21,7 @@ from mosaic_shared.protocol.declarations import DeclaredModality, Description
 from mosaic_shared.study.patterns import by_pattern
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Modality, Schema
-from mosaic_shared.study.settings import Settings
+from mosaic_shared.study.settings import Privacy, Settings
 
 GREATEST_LEVELS = 200
 GREATEST_COLUMNS = 2000
@@ -119,7 +119,9 @@ def _two_codes(outcome: Array, settings: Settings) -> list[str]:
     ]
 
 
-def describe(schema: Schema, training: Rows, event_level: str | None) -> Description:
+def describe(
+    schema: Schema, training: Rows, event_level: str | None, limits: Privacy
+) -> Description:
     """The columns, levels and patterns of the training rows."""
     outcome = training.labelled().outcome
     binary = bool(np.isin(outcome, (0, 1)).all())
@@ -131,6 +133,8 @@ def describe(schema: Schema, training: Rows, event_level: str | None) -> Descrip
         ),
         None if not len(outcome) else "binomial" if binary else "gaussian",
         event_level if len(outcome) else None,
+        limits.min_count,
+        limits.min_sites,
     )
 
 

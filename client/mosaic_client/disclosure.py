@@ -1,6 +1,7 @@
 """Which of a site's training rows may go into totals, under its policy and the limits."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,16 +16,25 @@ from mosaic_shared.study.settings import Privacy
 COSTLY_SHARE = 0.1
 
 
-def shareable_rows(cohort: Cohort, policy: Policy, limits: Privacy) -> Coarsened:
-    rows, modalities = cohort.training, cohort.schema.modalities
-    barred = [c for modality in modalities for c in modality.columns if not policy.allows(c)]
-    if barred:
+def permitted(cohort: Cohort, policy: Policy) -> Cohort:
+    """A barred column is empty for the whole study, as even test metrics would reflect it."""
+
+    def emptied(rows: Rows) -> Rows:
         cells = tuple(
-            np.where([column in barred for column in modality.columns], np.nan, block)
-            for modality, block in zip(modalities, rows.cells, strict=True)
+            np.where(list(map(policy.allows, modality.columns)), block, np.nan)
+            for modality, block in zip(cohort.schema.modalities, rows.cells, strict=True)
         )
         rows = Rows.of(cells, rows.outcome, rows.patient)
-        rows = rows.take(rows.observed.sum(axis=1) > 0)
+        return rows.take(rows.observed.sum(axis=1) > 0)
+
+    if policy.columns is None:
+        return cohort
+    return replace(cohort, training=emptied(cohort.training), test=emptied(cohort.test))
+
+
+def shareable_rows(cohort: Cohort, policy: Policy, limits: Privacy) -> Coarsened:
+    rows = cohort.training
+    barred = [column for column in cohort.schema.columns if not policy.allows(column)]
     coarsened = coarsen(rows, cohort.schema, limits.min_count)
     if not enough(coarsened.rows.patient, max(limits.min_rows, 1)) and len(rows):
         least = max(limits.min_rows, limits.min_count)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from mosaic_client.coding import recode
 from mosaic_client.cohort import read_cohort
-from mosaic_client.disclosure import notes_on, rows_digest, shareable_rows
+from mosaic_client.disclosure import notes_on, permitted, rows_digest, shareable_rows
 from mosaic_client.folder import SiteFolder
 from mosaic_client.policy import Policy
 from mosaic_shared.arrays import Array
@@ -29,13 +29,17 @@ class Workspace:
     def __init__(self, data: Path, folder: SiteFolder, settings: Settings, policy: Policy) -> None:
         self.folder, self.settings = folder, settings
         self.limits = policy.limits(settings.privacy)
-        self.cohort = read_cohort(data, settings)
+        self.cohort = permitted(read_cohort(data, settings), policy)
         self.coarsened = shareable_rows(self.cohort, policy, self.limits)
         self.digest = rows_digest(self.cohort, self.coarsened.rows)
         self.withheld: list[str] = []  # from the answer in hand, for its line in the ledger
         self._kept: dict[str, tuple[bytes, Any]] = {}
         folder.write_notes(
-            [*self.cohort.notes, *notes_on(self.coarsened, self.cohort, self.limits)]
+            [
+                *self.cohort.notes,
+                *policy.notes([settings.outcome, *self.cohort.schema.columns]),
+                *notes_on(self.coarsened, self.cohort, self.limits),
+            ]
         )
 
     def newly_withheld(self) -> tuple[str, ...]:

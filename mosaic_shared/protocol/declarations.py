@@ -25,3 +25,5 @@ class Description(Record, frozen=True):
     patterns: tuple[tuple[str, ...], ...]  # those among the training rows, without their counts
     family: FamilyName | None  # None at a site with no labelled training row
     event_level: str | None
+    min_count: int  # the site's limits, which the coordinator must heed too
+    min_sites: int

@@ -55,6 +55,10 @@ class Reply(Record, frozen=True):
     body: Body
     receipt: Receipt | None  # absent only where the ledger itself is broken
 
+    def answers(self, run: str, number: int) -> bool:
+        head = self.receipt.head if self.receipt else None
+        return head is not None and (head.run, head.round) == (run, number)
+
     def is_signed_by(self, identity: bytes) -> bool:
         if self.receipt is None or not self.receipt.is_signed_by(identity):
             return False

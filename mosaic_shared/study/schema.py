@@ -23,3 +23,7 @@ class Schema(Record, frozen=True):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(modality.name for modality in self.modalities)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(column for modality in self.modalities for column in modality.columns)

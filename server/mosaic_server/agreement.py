@@ -18,7 +18,8 @@ class Agreement:
     patterns: Mask
     family: FamilyName
     event_level: str | None
-    sole_holders: dict[str, str]  # modalities to which only one site adds rows, with that site
+    min_count: int  # the strictest site's
+    sole_holders: dict[str, str]  # what only one site adds rows to, with that site
     notes: list[str]
 
 
@@ -29,6 +30,7 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
             holders[declared.name][site] = declared
     family, event_level = _outcome(descriptions, settings)
     _check_categorical_names(holders, settings)
+    _check_enough_sites(descriptions)
     notes: list[str] = []
     merged = (_merge(name, holders[name], notes) for name in sorted(holders))
     schema = Schema(tuple(modality for modality in merged if modality.columns))
@@ -39,7 +41,10 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
         for name in schema.names
     }
     sole_holders = {name: sites[0] for name, sites in adding.items() if len(sites) == 1}
-    return Agreement(schema, flags, family, event_level, sole_holders, notes)
+    if len(labelled := [site for site, each in descriptions.items() if each.family]) == 1:
+        sole_holders["the labels"] = labelled[0]
+    min_count = max(each.min_count for each in descriptions.values())
+    return Agreement(schema, flags, family, event_level, min_count, sole_holders, notes)
 
 
 def _merge(name: str, holders: dict[str, DeclaredModality], notes: list[str]) -> Modality:
@@ -71,6 +76,17 @@ def _merge(name: str, holders: dict[str, DeclaredModality], notes: list[str]) ->
     if unused:
         notes.append(f"No site has usable training values in {name}.csv for: {', '.join(unused)}.")
     return Modality(name, tuple(numeric), categorical)
+
+
+def _check_enough_sites(descriptions: dict[str, Description]) -> None:
+    """A site on the roster that adds no rows hides nobody."""
+    adding = sum(bool(each.patterns) for each in descriptions.values())
+    for site, description in descriptions.items():
+        if description.min_sites > adding:
+            raise DataError(
+                f"Site {site!r} requires at least {description.min_sites} sites that add rows "
+                "(rule: min_sites), and some on the roster have too few. Add sites."
+            )
 
 
 def _check_categorical_names(

@@ -37,7 +37,7 @@ class SitesRefusedError(MosaicError):
         super().__init__(f"{' '.join(reasons)} The details are in problem.txt at each site.")
 
 
-def exchange(grid: Grid, study: Study, request: bytes) -> Iterator[tuple[Reply, int]]:
+def exchange(grid: Grid, study: Study, request: bytes, number: int) -> Iterator[tuple[Reply, int]]:
     """Each site's reply and its size. Raises at the end unless every site has answered."""
     waiting, refusals = {member.name: member.identity for member in study.roster}, {}
     messages = [instruction(request, node) for node in grid.get_node_ids()]
@@ -50,6 +50,8 @@ def exchange(grid: Grid, study: Study, request: bytes) -> Iterator[tuple[Reply, 
             refusals[reply.site] = reply.body
         elif not reply.is_signed_by(identity):
             raise UnsignedKeyError(repr(reply.site))
+        elif not reply.answers(study.run, number):
+            raise ProtocolError(f"The reply from {reply.site!r} belongs to another round or run.")
         else:
             yield reply, len(data)
     if refusals:

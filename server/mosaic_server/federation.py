@@ -67,7 +67,7 @@ class Federation:
             receipts: dict[str, Receipt] = {}
 
             def replies() -> Iterable[Reply]:
-                for reply, size in exchange(self.grid, self.study, data):
+                for reply, size in exchange(self.grid, self.study, data, request.round):
                     sizes.append(size)
                     receipts[reply.site] = cast(Receipt, reply.receipt)
                     yield reply

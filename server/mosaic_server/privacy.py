@@ -44,6 +44,18 @@ def narrowed(design: Design, moments: PairMoments, rows: int) -> Design:
     return Design(design.representation, tuple(kept))
 
 
+def width_notes(design: Design, rows: int, min_count: int) -> list[str]:
+    if min_count > 1 and ROWS_PER_COLUMN * (1 + sum(design.widths())) >= rows:
+        return [
+            "Even the code alone has over a third as many columns as there are labelled rows, so "
+            "the sums say much about single rows. Add sites, or lower the ranks."
+        ]
+    shapes = sum(isinstance(group, Shape) for group in design.groups)
+    if shapes < sum(isinstance(group, Tail) for group in design.groups):
+        return ["The model was narrowed to keep its columns under a third of the labelled rows."]
+    return []
+
+
 def privacy_notes(study: Study, sole_holders: dict[str, str], sums: PilotSums) -> list[str]:
     sites, adding = len(study.roster), round(sums.contributing_sites)
     notes = []

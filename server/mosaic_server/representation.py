@@ -33,7 +33,7 @@ def learn_design(federation: Federation, survey: Survey) -> tuple[Design, list[T
     if settings.preset == "paper":
         return Design(representation), curve
 
-    limited = settings.privacy.min_count > 1
+    limited = survey.min_count > 1
     completed = completable(layout, survey.lacking if limited else np.zeros(len(linear)))
     codes = moments.through([encoder.weights for encoder in linear])
     completion = Completion(code_covariance(codes, layout), completed)

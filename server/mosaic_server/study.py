@@ -6,6 +6,7 @@ import numpy as np
 
 from mosaic_server.federation import Federation
 from mosaic_server.first_stage import fit_first_stage
+from mosaic_server.privacy import width_notes
 from mosaic_server.representation import learn_design
 from mosaic_server.results import CodeRanks, Results
 from mosaic_server.survey import Survey, survey
@@ -46,7 +47,11 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
         loss_curve=loss_curve,
         penalties=fit.penalties,
         deviance_by_step=fit.deviances,
-        notes=[*found.notes, *fit.notes],
+        notes=[
+            *found.notes,
+            *width_notes(design, found.labelled_rows, found.min_count),
+            *fit.notes,
+        ],
     )
 
 
@@ -56,6 +61,6 @@ def _evaluate(
     patterns, outcome = found.patterns[:EVALUATED_PATTERNS], model.outcome
     tallies = federation.total(Evaluate(outcome, patterns))
     names = [*(pattern_name(pattern, model.schema.names) for pattern in patterns), "other patterns"]
-    least = model.settings.privacy.min_count
+    least = found.min_count
     by_pattern = {name: t.metrics(outcome, least) for name, t in zip(names, tallies, strict=True)}
     return add(tallies).metrics(outcome, least), by_pattern

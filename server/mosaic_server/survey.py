@@ -27,6 +27,7 @@ class Survey:
     mean_target: float
     rows: int
     labelled_rows: int
+    min_count: int
     lacking: Array  # the labelled rows without each modality
     patterns: Mask  # commonest first
     notes: list[str]
@@ -61,6 +62,7 @@ def survey(federation: Federation) -> Survey:
         float(outcome.target(found.ruler.centre[OUTCOME])[0]),
         round(sums.rows),
         labelled_rows,
+        agreed.min_count,
         labelled_rows - sums.present[1].astype(float),
         agreed.patterns[np.argsort(-counts.patterns, kind="stable")],
         notes,
@@ -114,7 +116,7 @@ def _outcome(found: Distributions, agreed: Agreement, settings: Settings) -> Out
             "training rows, so there is nothing to predict. Check --outcome and event_level."
         )
     if agreed.family == "binomial":
-        if found.counts[found.counts > 0].min() < (least := settings.privacy.min_count):
+        if found.counts[found.counts > 0].min() < (least := agreed.min_count):
             raise DataError(
                 f"labels.csv, column {settings.outcome!r}: one class has under {least} training "
                 "rows in all (rule: privacy.min_count), and the gradients would reveal them. Add "

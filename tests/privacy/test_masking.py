@@ -213,7 +213,6 @@ def test_the_coordinator_stops_at_a_key_that_the_roster_did_not_sign_for(tmp_pat
     assert len(study.grid.sent) == 1
 
 
-@pytest.mark.xfail(reason="the coordinator does not compare a receipt's run and round", strict=True)
 def test_the_coordinator_stops_at_a_reply_to_another_round(tmp_path, monkeypatch):
     send = Gate.send
 

@@ -98,7 +98,6 @@ def test_a_misspelt_column_bars_the_real_one(tmp_path):
     assert Policy(columns=("y",)).notes(["Y"]) == Policy().notes(["Y"]) == []
 
 
-@pytest.mark.xfail(reason="the workspace does not write the policy's notes", strict=True)
 def test_a_misspelt_column_is_in_the_sites_notes(tmp_path):
     first_line(study := misspelt(tmp_path))
     assert "'soduim'" in " ".join(home(study).notes())
