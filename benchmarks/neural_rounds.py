@@ -5,8 +5,10 @@ python -m benchmarks.neural_rounds [key=value ...]
 
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,6 +16,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import EXACT, as_rows, fitted, unlike_nonlinear
 from benchmarks.simulation import Sample
+from mosaic_shared.errors import DivergenceError
+from mosaic_shared.method.neural import training
 from mosaic_shared.method.neural.encoder import Architecture, Branch
 from mosaic_shared.method.neural.losses import Batch
 from mosaic_shared.method.neural.network import Network, seeded
@@ -25,7 +29,9 @@ from mosaic_shared.protocol.statistics import add
 from mosaic_shared.study.settings import Settings
 
 ROUNDS = 60
-RATES = (0.01, 0.03, 0.1)
+CENTRAL_RATE = 0.01
+# Each FedAvg is a first rate, and whether its layers keep MOSAIC's paces or share one.
+FEDAVGS = ((0.1, True), (0.3, True), (0.01, False), (0.03, False), (0.1, False))
 IMAGE = Path(__file__).parents[1] / "docs/images/neural_rounds.png"
 # With no validation rows, every method trains on, and is judged by, all the rows.
 OVERRIDES = ("encoder=neural", "loss.supervised=0", "neural.validation_fraction=0")
@@ -84,7 +90,7 @@ def central(problem: Problem) -> Iterator[Network]:
     """One optimiser throughout. A step sees as many rows as all the sites' batches together."""
     network, neural = Network(problem.architecture), problem.settings.neural
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
-    for rate in cosine(RATES[0]):
+    for rate in cosine(CENTRAL_RATE):
         optimiser.param_groups[0]["lr"] = rate
         objective = problem.own_objective(network, problem.pooled)
         for _ in range(neural.local_steps):
@@ -115,15 +121,21 @@ def main() -> None:
         problem = Problem.of(load_model(run.folder / "model"), sample)
     ours = {step.round: step.training.total for step in run.results.loss_curve}
     print("MOSAIC:", ", ".join(f"round {at} {value:.4f}" for at, value in ours.items()))
-    tried = {rate: problem.curve(fedavg(problem, rate)) for rate in RATES}
-    for rate, curve in tried.items():
-        print(f"FedAvg at rate {rate}: {curve[20]:.4f} at round 20, {curve[ROUNDS]:.4f} at the end")
-    best = min(RATES, key=lambda rate: tried[rate][ROUNDS])
+    tried = {}
+    for rate, paced in FEDAVGS:
+        name = f"FedAvg (rate {rate}{', paced' if paced else ''})"
+        with nullcontext() if paced else patch.multiple(training, PACES={}, LINEAR_PACE=1.0):
+            try:
+                tried[name] = curve = problem.curve(fedavg(problem, rate))
+                print(f"{name}: {curve[20]:.4f} at round 20, {curve[ROUNDS]:.4f} at the end")
+            except DivergenceError:
+                print(f"{name} diverged")
+    best = min(tried, key=lambda name: tried[name][ROUNDS])
     target, reference = tried[best][ROUNDS], problem.curve(central(problem))
     print(f"Central: {reference[20]:.4f} at round 20, {reference[ROUNDS]:.4f} at the end")
     reached = next((at for at, value in ours.items() if value <= target), None)
     print(f"MOSAIC reaches {target:.4f}", f"at round {reached}" if reached else "in no round")
-    plot({"MOSAIC": ours, f"FedAvg (rate {best})": tried[best], "Central": reference}, target)
+    plot({"MOSAIC": ours, best: tried[best], "Central": reference}, target)
 
 
 if __name__ == "__main__":
