@@ -10,7 +10,8 @@ from scipy import stats
 
 from benchmarks.simulation import Population, Sample, UnlikeSites, write_sites
 from mosaic.config import resolve_settings
-from mosaic.simulation import Run, simulate
+from mosaic.run_folder import Run
+from mosaic.simulation import simulate
 from mosaic_shared.arrays import Array
 from mosaic_shared.model.store import load_model
 from mosaic_shared.study.rows import Rows

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,18 @@ def describe_settings() -> Iterator[tuple[str, str, str]]:
     """Every setting's name, default and meaning."""
     for key, field in _fields(msgspec.inspect.type_info(Settings)):
         value = field.default_factory() if callable(field.default_factory) else field.default
-        default = msgspec.json.encode(value).decode().replace('"', "")
-        yield key, default, field.type.extra_json_schema["description"]
+        yield key, _typed(value), field.type.extra_json_schema["description"]
+
+
+def changed_settings(settings: Settings) -> Iterator[str]:
+    """Each setting that is not at its default, as key=value."""
+    for key, default, _ in describe_settings():
+        if (value := _typed(attrgetter(key)(settings))) != default:
+            yield f"{key}={value}"
+
+
+def _typed(value: Any) -> str:
+    return msgspec.json.encode(value).decode().replace('"', "")
 
 
 def _fields(kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

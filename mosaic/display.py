@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from mosaic.simulation import Run
+    from mosaic.run_folder import Run
     from mosaic_shared.method.metrics import Metrics
 
 SHOWN_PATTERNS = 10

@@ -11,9 +11,9 @@ from mosaic_shared.protocol.flower import StandaloneGrid, stamp
 
 
 class InProcessGrid(StandaloneGrid):
-    def __init__(self, app: ClientApp, nodes: list[Context]) -> None:
+    def __init__(self, app: ClientApp, nodes: dict[int, Context]) -> None:
         super().__init__()
-        self._app, self._nodes = app, dict(enumerate(nodes, start=2))
+        self._app, self._nodes = app, nodes
         self._workers = ThreadPoolExecutor(os.cpu_count())
         self._pending: dict[str, Future[Message]] = {}
 

@@ -56,13 +56,17 @@ def _show_run(run: str, lines: list[Line]) -> None:
     out.line()
     say(f"{f'Run {run}' if run else 'Outside any run'}, from {lines[0].time}")
     table = Table("Round", "What for", "What left", "Size", box=box.SIMPLE_HEAD, show_edge=False)
-    for event in (line.event for line in lines):
+    for event in (line.event for line in lines if line.event.kind != "decision"):
         cells = (str(event.round or ""), event.purpose, _what(event), filesize.decimal(event.bytes))
         table.add_row(*map(plain, cells))
-    out.print(table)
+    for line in lines:
+        if line.event.kind == "decision":
+            say(f"{line.time}: {line.event.purpose}.")
+    if table.rows:
+        out.print(table)
     for event in (line.event for line in lines):
         for withheld in event.withheld:
-            say(f"Withheld (round {event.round}): {withheld}.")
+            say(f"Withheld{f' (round {event.round})' if event.round else ''}: {withheld}.")
 
 
 def _what(event: Event) -> str:

@@ -4,11 +4,21 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+from mosaic_client.enrolment import Hospital
+from mosaic_server.results import Results, load_results
 from mosaic_shared.errors import DataError, MosaicError
 
 PRODUCTS = ("model", "sites", "study.yaml", "receipts.json", "metrics.json")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    results: Results
+    site_notes: dict[str, list[str]]
 
 
 def site_folders(data: Path) -> dict[str, Path]:
@@ -68,3 +78,19 @@ def _publish(stage: Path, out: Path) -> None:
             source.rename(target)
             undo.callback(target.rename, source)
         undo.pop_all()
+
+
+def problem_at(hospitals: list[Hospital]) -> MosaicError | None:
+    """On one machine the user is every site, and may read what a site tells no coordinator."""
+    for hospital in hospitals:
+        if problem := hospital.folder.problem():
+            named = str(hospital.data) in problem
+            return MosaicError(problem if named else f"At {hospital.name}: {problem}")
+    return None
+
+
+def finished(stage: Path, out: Path, hospitals: list[Hospital]) -> Run:
+    """Gather the results, and discard the keys that served this one run."""
+    for hospital in hospitals:
+        shutil.rmtree(hospital.folder.state)
+    return Run(out, load_results(stage), {each.name: each.folder.notes() for each in hospitals})

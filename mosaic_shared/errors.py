@@ -4,9 +4,11 @@ from typing import Literal
 
 # All that a site tells the coordinator of an error.
 RefusalCode = Literal[
+    "columns",
     "data",
     "diverged",
     "encoders",
+    "expired",
     "fit",
     "internal",
     "key",
@@ -16,7 +18,10 @@ RefusalCode = Literal[
     "outcome",
     "policy",
     "protocol",
+    "rerun",
     "settings",
+    "unapproved",
+    "version",
 ]
 
 

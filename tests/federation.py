@@ -2,17 +2,17 @@
 
 from contextlib import closing
 
-import msgspec
-
 from mosaic.config import resolve_settings
 from mosaic.grid import InProcessGrid
+from mosaic.run_folder import site_folders
+from mosaic.simulation import enrol_in_process
 from mosaic_client.app import client_app
-from mosaic_client.folder import SiteFolder
+from mosaic_client.approval import approve
 from mosaic_server.app import app as server_app
+from mosaic_server.job import Job, node_id
 from mosaic_shared.protocol.flower import context, unwrap
 from mosaic_shared.protocol.messages import Reply, Request
 from mosaic_shared.records import from_bytes
-from mosaic_shared.study.terms import Study
 
 
 class PowerCutError(Exception):
@@ -52,19 +52,18 @@ class Consortium:
 
     def __init__(self, data, out, *overrides):
         self.data, self.out = data, out
-        sites = tuple(sorted(path.name for path in data.iterdir()))
-        homes = {site: SiteFolder(out / "sites" / site) for site in sites}
-        for home in homes.values():
-            home.create_identity()
-        roster = tuple(home.member(site) for site, home in homes.items())
-        self.study = Study("a-run", roster, resolve_settings(overrides=["outcome=y", *overrides]))
+        settings = resolve_settings(overrides=["outcome=y", *overrides])
+        self.hospitals, self.study = enrol_in_process(site_folders(data), out, settings)
+
+    def approve(self, study):
+        """Have every site approve another study, and run that one from now on."""
+        self.study = study
+        for hospital in self.hospitals:
+            approve(hospital.folder, hospital.name, study, "An officer", days=1)
 
     def run(self, cut_after=None, cut_before=None):
-        nodes = [
-            context({"site": s, "data": str(self.data / s), "folder": str(self.out / "sites" / s)})
-            for s in self.study.sites
-        ]
-        config = {"study": msgspec.json.encode(self.study).decode(), "out": str(self.out)}
+        nodes = {node_id(each.name): context(each.node_config) for each in self.hospitals}
+        config = Job.standalone(self.study, self.out).run_config
         with closing(RecordingGrid(client_app(), nodes, cut_before, cut_after)) as self.grid:
             server_app(self.grid, context(run_config=config))
         return self.grid

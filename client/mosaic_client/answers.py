@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from mosaic_client.cohort import describe
 from mosaic_client.workspace import Workspace
 from mosaic_shared.arrays import Array
 from mosaic_shared.errors import DataError, ProtocolError
@@ -34,7 +33,7 @@ def answer(query: object, site: Workspace) -> Any:
 @answer.register
 def _describe(query: queries.Describe, site: Workspace) -> Description:
     site.withheld += site.coarsened.withheld
-    return describe(site.cohort.schema, site.coarsened.rows, site.cohort.event_level, site.limits)
+    return site.description()
 
 
 def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:

@@ -49,7 +49,7 @@ def read_cohort(folder: Path, settings: Settings) -> Cohort:
 
     outcome: Array = np.full(len(ids), np.nan)
     test: Mask = np.zeros(len(ids), dtype=bool)
-    patient: Indices = patient_hashes(ids, settings.seed)
+    patient: Indices = patient_hashes(ids)
     notes = unread_tables(folder)
     rows = Rows.of(cells, outcome, patient)
     has_data = rows.observed.sum(axis=1) > 0

@@ -2,18 +2,68 @@
 
 import hashlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from mosaic_client.cohort import Cohort
+from mosaic_client.cohort import Cohort, describe, read_cohort
 from mosaic_client.policy import POLICY_FILE, Policy
+from mosaic_client.releases import Release
+from mosaic_shared.errors import PolicyError
 from mosaic_shared.privacy.coarsening import Coarsened, coarsen
 from mosaic_shared.privacy.limits import enough
+from mosaic_shared.protocol.declarations import Description
 from mosaic_shared.records import to_bytes
 from mosaic_shared.study.rows import Rows
-from mosaic_shared.study.settings import Privacy
+from mosaic_shared.study.schema import Schema
+from mosaic_shared.study.settings import Privacy, Settings
+from mosaic_shared.study.terms import Study
 
 COSTLY_SHARE = 0.1
+
+
+class Disclosure:
+    """A site's rows, and what of them a study may see. Making one sends and writes nothing."""
+
+    def __init__(self, data: Path, settings: Settings, policy: Policy) -> None:
+        self.settings, self.limits = settings, policy.limits(settings.privacy)
+        self.cohort = permitted(read_cohort(data, settings), policy)
+        self.coarsened = shareable_rows(self.cohort, policy, self.limits)
+        self.notes = [
+            *self.cohort.notes,
+            *policy.notes([settings.outcome, *self.cohort.schema.columns]),
+            *notes_on(self.coarsened, self.cohort, self.limits),
+        ]
+
+    def description(self) -> Description:
+        return describe(
+            self.cohort.schema, self.coarsened.rows, self.cohort.event_level, self.limits
+        )
+
+    def check_columns(self, agreed: Schema | None) -> None:
+        """An approval covers the study's columns, each as numbers or as text, and no other."""
+        if agreed is None:
+            return
+        is_text = {
+            (modality.name, column.casefold()): column in modality.categorical
+            for modality in agreed.modalities
+            for column in modality.columns
+        }
+        problems = []
+        for own in self.description().modalities:
+            kinds, present = own.kinds(), {column.casefold() for column in own.columns}
+            for column, levels in kinds.items():
+                if (expected := is_text.get((own.name, column))) != (levels is not None):
+                    wanted = {None: "lacks it", True: "has text", False: "has numbers"}[expected]
+                    problems.append(f"{own.name}.csv, column {column!r}: the study {wanted}.")
+            absent = [c for name, c in is_text if name == own.name and c not in present]
+            problems += [f"{own.name}.csv lacks the study's column {c!r}." for c in absent]
+        if problems:
+            remedy = "Mend the files, or describe them again for a new proposal."
+            raise PolicyError("\n".join([*problems, remedy]), "columns")
+
+    def release(self, study: Study) -> Release:
+        return Release.of(study, self.cohort.schema, self.coarsened.rows, self.cohort.test)
 
 
 def permitted(cohort: Cohort, policy: Policy) -> Cohort:

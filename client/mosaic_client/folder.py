@@ -9,9 +9,6 @@ from typing import cast
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    NoEncryption,
-    PrivateFormat,
     load_pem_private_key,
 )
 from filelock import FileLock
@@ -19,6 +16,7 @@ from filelock import FileLock
 from mosaic_client.ledger import Event, Ledger
 from mosaic_shared.errors import MosaicError, ProtocolError
 from mosaic_shared.files import write_atomically
+from mosaic_shared.privacy.identity import private_pem
 from mosaic_shared.protocol.messages import Body
 from mosaic_shared.records import Record, from_bytes, to_bytes
 from mosaic_shared.study.terms import Member, Study
@@ -46,6 +44,14 @@ class SiteFolder:
         return self.path / "state"
 
     @property
+    def approvals(self) -> Path:
+        return self.state / "approvals"
+
+    @property
+    def releases(self) -> Path:
+        return self.state / "releases"
+
+    @property
     def ledger(self) -> Ledger:
         return Ledger(self.path / "ledger.jsonl")
 
@@ -55,10 +61,8 @@ class SiteFolder:
         return FileLock(self.state / "lock")
 
     def create_identity(self) -> None:
-        pem = Ed25519PrivateKey.generate().private_bytes(
-            Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
-        )
-        write_atomically(self.state / "identity.pem", pem)
+        self.state.mkdir(parents=True, exist_ok=True, mode=0o700)
+        write_atomically(self.state / "identity.pem", private_pem(Ed25519PrivateKey.generate()))
 
     def identity(self) -> Ed25519PrivateKey:
         pem = (self.state / "identity.pem").read_bytes()
@@ -77,6 +81,9 @@ class SiteFolder:
     def remember(self, study: Study, state: RunState) -> None:
         write_atomically(self._run_file(study), to_bytes(state))
 
+    def release_file(self, study: Study) -> Path:
+        return self.releases / study.digest().hex()[:32]
+
     def _run_file(self, study: Study) -> Path:
         return self.state / f"run-{study.digest().hex()[:32]}"
 
@@ -94,5 +101,6 @@ class SiteFolder:
         with (self.path / "site.log").open("a", encoding="utf-8") as log:
             log.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC\n{story}\n")
 
-    def problem(self) -> str:
-        return (self.path / "problem.txt").read_text("utf-8")
+    def problem(self) -> str | None:
+        file = self.path / "problem.txt"
+        return file.read_text("utf-8") if file.exists() else None

@@ -42,15 +42,15 @@ def read_labels(path: Path, settings: Settings) -> Labels:
     names = table.ids
     if "patient" in columns:
         names = table.cells[columns["patient"]].fill_null(table.ids)
-    patient = patient_hashes(names, settings.seed)
+    patient = patient_hashes(names)
     if "split" in columns:
         test = _given_split(table, columns["split"], outcome, patient)
     else:
-        test = patient < settings.test_fraction * 2**63
+        test = patient_hashes(names, settings.seed) < settings.test_fraction * 2**63
     return Labels(table, outcome, event_level, patient, test)
 
 
-def patient_hashes(names: Iterable[str], seed: int) -> Indices:
+def patient_hashes(names: Iterable[str], seed: int = 0) -> Indices:
     """Uniform on [0, 2⁶³), and the same wherever the patient's row stands."""
     digests = (hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest() for name in names)
     return (np.frombuffer(b"".join(digests), "<u8") >> 1).astype(np.int64)

@@ -21,7 +21,7 @@ from mosaic_shared.privacy.identity import sign
 from mosaic_shared.privacy.receipts import Head, Receipt
 from mosaic_shared.records import Record
 
-Kind = Literal["masked sum", "unmasked sum", "declaration", "refusal"]
+Kind = Literal["masked sum", "unmasked sum", "declaration", "refusal", "decision"]
 
 
 class Event(Record, frozen=True, omit_defaults=True):
@@ -176,7 +176,7 @@ class Ledger:
 
 def _repeats(event: Event, last: Event) -> bool:
     same = (event.run, event.round, event.digest) == (last.run, last.round, last.digest)
-    return same and event.kind != "refusal"
+    return same and event.kind not in ("refusal", "decision")
 
 
 def _hash(line: bytes) -> str:

@@ -10,9 +10,10 @@ from msgspec.structs import astuple
 
 from mosaic_shared.errors import PolicyError
 from mosaic_shared.method.neural.encoder import Branch
-from mosaic_shared.protocol.messages import Request
+from mosaic_shared.protocol.queries import Query
 from mosaic_shared.records import Record
 from mosaic_shared.study.settings import Count, PositiveCount, Privacy
+from mosaic_shared.study.terms import Study
 
 POLICY_FILE = "policy.yaml"
 LIKE_A_POLICY = re.compile(r"policy(\.txt|\.json)?|[^.]*polic[^.]*(\.ya?ml)+(\.txt)?", re.I)
@@ -53,8 +54,8 @@ class Policy(Record, frozen=True):
             "study has no such column here. Check the spelling: only listed columns are shared."
         ]
 
-    def check(self, request: Request) -> None:
-        study, settings = request.study, request.study.settings
+    def check(self, study: Study, query: Query | None = None) -> None:
+        settings = study.settings
         if len(study.roster) < (least := self.limits(settings.privacy).min_sites):
             raise PolicyError(
                 f"The rule min_sites asks for at least {least} sites in the study. Add sites, or "
@@ -74,7 +75,7 @@ class Policy(Record, frozen=True):
                 f"{POLICY_FILE} allows. Add it to `columns`, or predict another.",
                 "outcome",
             )
-        named = {*settings.neural.modules.values(), *_modules(request.query)}
+        named = {*settings.neural.modules.values(), *_modules(query)}
         if refused := sorted(named - set(self.encoders)):
             raise PolicyError(
                 f"The study uses the encoder {refused[0]!r}, which this site's {POLICY_FILE} does "

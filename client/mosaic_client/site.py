@@ -6,14 +6,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mosaic_client.answers import answer
+from mosaic_client.approval import valid_approval
 from mosaic_client.folder import SiteFolder
 from mosaic_client.gate import Gate
 from mosaic_client.policy import Policy, read_policy
+from mosaic_client.releases import check_rerun, rerun_risks
 from mosaic_client.workspace import Workspace
-from mosaic_shared.errors import LedgerError, MosaicError, ProtocolError
-from mosaic_shared.protocol.messages import Refusal, Reply, Request
+from mosaic_shared.errors import LedgerError, MosaicError, PolicyError, ProtocolError
+from mosaic_shared.files import write_atomically
+from mosaic_shared.protocol.messages import Refusal, Reply, Request, Versioned
 from mosaic_shared.records import from_bytes, to_bytes
-from mosaic_shared.study.terms import Study
+from mosaic_shared.study.terms import PROTOCOL_VERSION, Study
 
 
 class Site:
@@ -26,6 +29,7 @@ class Site:
         request = None
         with self.folder.lock():
             try:
+                _check_version(data)
                 request = from_bytes(data, Request)
                 return self._answer(request, hashlib.sha256(data).digest())
             except Exception as error:  # whatever it is, its text may quote a patient's value
@@ -33,10 +37,11 @@ class Site:
                 return self._refuse(request, error)
 
     def _answer(self, request: Request, digest: bytes) -> bytes:
+        approval = valid_approval(self.folder, request.study)
         if self.folder.member(self.name) not in request.study.roster:
             raise ProtocolError(f"The study's roster does not list {self.name!r} with its key.")
         policy = read_policy(self.data)
-        policy.check(request)
+        policy.check(request.study, request.query)
         state = self.gate.admit(request, digest)
         if state.answer and digest == state.request:
             return self.gate.send(*state.answer)
@@ -46,6 +51,12 @@ class Site:
                 "The site's files or policy changed in the course of the run, and the difference "
                 "between two rounds would reveal how. Put them back, or start a new run."
             )
+        if request.round == 1:
+            site.check_columns(request.study.schema)
+        elif not self.folder.release_file(request.study).exists():
+            release = site.release(request.study)
+            check_rerun(rerun_risks(self.folder, release, site.limits), approval.overridden)
+            write_atomically(self.folder.release_file(request.study), to_bytes(release))
         state = replace(state, request=digest, rows=site.digest)
         statistic = answer(request.query, site)
         return self.gate.release(request, state, statistic, site.newly_withheld())
@@ -62,3 +73,13 @@ class Site:
         if self._open is None or self._open[0] != (study, policy):
             self._open = (study, policy), Workspace(self.data, self.folder, study.settings, policy)
         return self._open[1]
+
+
+def _check_version(data: bytes) -> None:
+    if (version := from_bytes(data, Versioned).protocol) != PROTOCOL_VERSION:
+        raise PolicyError(
+            f"The coordinator speaks protocol {version}, and this site {PROTOCOL_VERSION}. "
+            "Install the same release of MOSAIC everywhere.",
+            "version",
+            PROTOCOL_VERSION,
+        )

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mosaic_client.coding import recode
-from mosaic_client.cohort import read_cohort
-from mosaic_client.disclosure import notes_on, permitted, rows_digest, shareable_rows
+from mosaic_client.disclosure import Disclosure, rows_digest
 from mosaic_client.folder import SiteFolder
 from mosaic_client.policy import Policy
 from mosaic_shared.arrays import Array
@@ -25,22 +24,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Workspace:
+class Workspace(Disclosure):
     def __init__(self, data: Path, folder: SiteFolder, settings: Settings, policy: Policy) -> None:
-        self.folder, self.settings = folder, settings
-        self.limits = policy.limits(settings.privacy)
-        self.cohort = permitted(read_cohort(data, settings), policy)
-        self.coarsened = shareable_rows(self.cohort, policy, self.limits)
-        self.digest = rows_digest(self.cohort, self.coarsened.rows)
+        super().__init__(data, settings, policy)
+        self.folder, self.digest = folder, rows_digest(self.cohort, self.coarsened.rows)
         self.withheld: list[str] = []  # from the answer in hand, for its line in the ledger
         self._kept: dict[str, tuple[bytes, Any]] = {}
-        folder.write_notes(
-            [
-                *self.cohort.notes,
-                *policy.notes([settings.outcome, *self.cohort.schema.columns]),
-                *notes_on(self.coarsened, self.cohort, self.limits),
-            ]
-        )
+        folder.write_notes(self.notes)
 
     def newly_withheld(self) -> tuple[str, ...]:
         withheld, self.withheld = tuple(self.withheld), []

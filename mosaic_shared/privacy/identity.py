@@ -5,7 +5,9 @@ import textwrap
 
 import msgspec
 from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from mosaic_shared.records import Record
 
@@ -20,6 +22,12 @@ def is_signed(public: bytes, statement: Record, signature: bytes) -> bool:
     except (InvalidSignature, ValueError):
         return False
     return True
+
+
+def private_pem(
+    key: Ed25519PrivateKey | EllipticCurvePrivateKey, form: PrivateFormat = PrivateFormat.PKCS8
+) -> bytes:
+    return key.private_bytes(Encoding.PEM, form, NoEncryption())
 
 
 def fingerprint(data: bytes) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,10 +13,15 @@ from mosaic_shared.privacy.receipts import Receipt
 from mosaic_shared.protocol.fixed_point import FixedPoint, WideFixedPoint
 from mosaic_shared.protocol.queries import Query, SumQuery
 from mosaic_shared.records import Record, to_bytes
-from mosaic_shared.study.terms import Study
+from mosaic_shared.study.terms import PROTOCOL_VERSION, Study
 
-PROTOCOL_VERSION = 1
 Octets = NDArray[np.uint8]
+
+
+class Versioned(msgspec.Struct):
+    """The one part of a request that every release can read."""
+
+    protocol: int
 
 
 class Request(Record, frozen=True):

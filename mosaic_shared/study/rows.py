@@ -23,7 +23,7 @@ class Rows:
     cells: tuple[Array, ...]
     observed: Mask
     outcome: Array
-    patient: Indices  # a seeded hash, so that folds keep a patient's rows together
+    patient: Indices  # a hash of the patient's name, so that folds keep a patient's rows together
 
     @classmethod
     def of(cls, cells: tuple[Array, ...], outcome: Array, patient: Indices) -> "Rows":

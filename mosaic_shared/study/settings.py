@@ -111,7 +111,7 @@ class Settings(Record, frozen=True):
     device: Annotated[
         Literal["auto", "cpu", "cuda"], doc("Where neural encoders train; auto prefers CUDA.")
     ] = "auto"
-    seed: Annotated[Seed, doc("Decides splits, folds, first weights and batches.")] = 0
+    seed: Annotated[Seed, doc("Decides the test split, first weights and batches.")] = 0
     test_fraction: Annotated[
         Share, doc("The share held out where labels.csv has no split; 0 for a final model.")
     ] = 0.2

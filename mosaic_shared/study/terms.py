@@ -5,7 +5,10 @@ import hashlib
 import msgspec
 
 from mosaic_shared.records import Record
+from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Settings
+
+PROTOCOL_VERSION = 1
 
 
 class Member(Record, frozen=True):
@@ -17,6 +20,7 @@ class Study(Record, frozen=True):
     run: str  # a random name for this run
     roster: tuple[Member, ...]
     settings: Settings
+    schema: Schema | None = None  # the columns agreed beforehand; a simulation takes all
 
     @property
     def sites(self) -> tuple[str, ...]:

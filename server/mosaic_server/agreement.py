@@ -32,7 +32,10 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
     _check_categorical_names(holders, settings)
     _check_enough_sites(descriptions)
     notes: list[str] = []
-    merged = (_merge(name, holders[name], notes) for name in sorted(holders))
+    conflicts: list[str] = []
+    merged = [_merge(name, holders[name], notes, conflicts) for name in sorted(holders)]
+    if conflicts:
+        raise DataError("\n".join(conflicts))
     schema = Schema(tuple(modality for modality in merged if modality.columns))
     patterns = sorted({pattern for each in descriptions.values() for pattern in each.patterns})
     flags = np.array([[name in pattern for name in schema.names] for pattern in patterns])
@@ -47,7 +50,9 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
     return Agreement(schema, flags, family, event_level, min_count, sole_holders, notes)
 
 
-def _merge(name: str, holders: dict[str, DeclaredModality], notes: list[str]) -> Modality:
+def _merge(
+    name: str, holders: dict[str, DeclaredModality], notes: list[str], conflicts: list[str]
+) -> Modality:
     columns = {site: {c.casefold() for c in each.columns} for site, each in holders.items()}
     kinds = {site: each.kinds() for site, each in holders.items()}
     spellings = sorted({column for each in holders.values() for column in each.columns})
@@ -57,14 +62,14 @@ def _merge(name: str, holders: dict[str, DeclaredModality], notes: list[str]) ->
     for key, column in sorted({column.casefold(): column for column in spellings}.items()):
         if lacking := [site for site in holders if key not in columns[site]]:
             having = next(site for site in holders if site not in lacking)
-            raise DataError(
+            conflicts.append(
                 f"{name}.csv at {', '.join(lacking)} lacks the column {column!r}, which {having} "
                 "has. Use one name at every site, or add the column, empty if it is not recorded."
             )
         numbers_at = [site for site in holders if kinds[site].get(key, ()) is None]
         levels_at = {site: levels for site in holders if (levels := kinds[site].get(key))}
         if numbers_at and levels_at:
-            raise DataError(
+            conflicts.append(
                 f"{name}.csv, column {column!r}: it holds numbers at {', '.join(numbers_at)} and "
                 f"text at {', '.join(levels_at)}. Code it alike everywhere, or set "
                 f"reading.categorical=[{column}]."

@@ -1,60 +1,100 @@
-"""One request to every site and one reply from each, over any Flower Grid."""
+"""One request to every site and one reply from each, over any Flower Grid.
 
+The roster is fixed: a total without one site would reveal that site, so all are waited for.
+"""
+
+import logging
+import time
 from collections.abc import Iterator
 
+from flwr.app import Message
 from flwr.serverapp import Grid
 
-from mosaic_shared.errors import MosaicError, ProtocolError, RefusalCode, UnsignedKeyError
+from mosaic_server.job import Job, StatusFile
+from mosaic_server.refusals import SitesRefusedError
+from mosaic_shared.errors import MosaicError, ProtocolError, UnsignedKeyError
 from mosaic_shared.protocol.flower import instruction, unwrap
 from mosaic_shared.protocol.messages import Refusal, Reply
 from mosaic_shared.records import from_bytes
-from mosaic_shared.study.terms import Study
 
-REASONS: dict[RefusalCode, str] = {
-    "data": "cannot use its files",
-    "diverged": "saw its neural training diverge; lower neural.learning_rate",
-    "encoders": "does not allow an encoder in neural.modules (rule: encoders); ask it to list it",
-    "fit": "met a value that is not finite, or is out of range",
-    "internal": "met an unexpected error",
-    "key": "was sent a key that the roster did not sign for; compare the fingerprints",
-    "ledger": "cannot write its ledger, or found it changed",
-    "masking": "requires masking (rule: require_masking); set privacy.masking=true",
-    "min_sites": "requires at least {} sites (rule: min_sites); add sites to the roster",
-    "outcome": "does not allow this outcome (rule: columns); ask it to list it",
-    "policy": "cannot read its policy file",
-    "protocol": "refused the request",
-    "settings": "cannot follow one of the study's settings",
-}
+POLL_SECONDS = 0.2
+REMINDER_SECONDS = 30.0
+# A node that restarts can lose a message without a word. Asking twice is harmless.
+RESEND_SECONDS = 120.0
+log = logging.getLogger("mosaic")
 
 
-class SitesRefusedError(MosaicError):
-    def __init__(self, refusals: dict[str, Refusal]) -> None:
-        self.sites = sorted(refusals)
-        reasons = (
-            f"Site {site!r} {REASONS[refusal.code].format(refusal.threshold)}."
-            for site, refusal in sorted(refusals.items())
-        )
-        super().__init__(f"{' '.join(reasons)} The details are in problem.txt at each site.")
+class Exchange:
+    def __init__(self, grid: Grid, job: Job, status: StatusFile) -> None:
+        self.grid, self.job, self.status = grid, job, status
+        self.identities = {member.name: member.identity for member in job.study.roster}
+
+    def replies(self, request: bytes, number: int, purpose: str) -> Iterator[tuple[Reply, int]]:
+        """Each site's reply and its size. Ends only when every site has answered."""
+        waiting, refusals = set(self.identities), {}
+        asked: dict[str, str] = {}  # message id -> site
+        due = dict.fromkeys(waiting, 0.0)  # when to ask each site, or ask it again
+        started = reminded = time.monotonic()
+        while waiting:
+            now, online = time.monotonic(), self._online()
+            self.status.update(
+                round=number,
+                purpose=purpose,
+                connected=tuple(sorted(online)),
+                absent=tuple(sorted(self.identities.keys() - online)),
+                waiting_for=tuple(sorted(waiting)),
+            )
+            if now - started > self.job.patience:
+                raise MosaicError(
+                    f"Round {number} waited {self.job.patience:g} s for {_named(waiting, online)}. "
+                    "Nothing is lost: start the coordinator again to resume."
+                )
+            if now - reminded > REMINDER_SECONDS:
+                reminded = now
+                log.warning("Round %d is waiting for %s.", number, _named(waiting, online))
+            sites = sorted(site for site in waiting & online if due[site] <= now)
+            messages = [instruction(request, self.job.nodes[site]) for site in sites]
+            if messages:
+                asked.update(zip(self.grid.push_messages(messages), sites, strict=False))
+                due.update(dict.fromkeys(sites, now + max(RESEND_SECONDS, now - started)))
+            before = len(waiting)
+            for message in self.grid.pull_messages(list(asked)) if asked else ():
+                site = asked.pop(message.metadata.reply_to_message_id, None)
+                if site is None or site not in waiting:
+                    continue
+                if message.has_error():
+                    log.warning("Round %d lost %s, and will ask it again.", number, site)
+                    due[site] = 0.0
+                    continue
+                reply, size = self._checked(message, site, number)
+                waiting.remove(site)
+                if isinstance(reply.body, Refusal):
+                    refusals[site] = reply.body
+                else:
+                    yield reply, size
+            if refusals:
+                raise SitesRefusedError(refusals)
+            if len(waiting) == before:
+                time.sleep(max(0, now + POLL_SECONDS - time.monotonic()))
+
+    def _online(self) -> set[str]:
+        nodes = set(self.grid.get_node_ids())
+        return {site for site in self.identities if self.job.nodes[site] in nodes}
+
+    def _checked(self, message: Message, site: str, number: int) -> tuple[Reply, int]:
+        try:
+            reply = from_bytes(data := unwrap(message), Reply)
+        except ProtocolError as error:
+            raise ProtocolError(f"Site {site!r} sent a malformed reply.") from error
+        if reply.site != site:
+            raise ProtocolError(f"Site {site!r} answered in another site's name, so the run stops.")
+        if not isinstance(reply.body, Refusal):
+            if not reply.is_signed_by(self.identities[site]):
+                raise UnsignedKeyError(repr(site))
+            if not reply.answers(self.job.study.run, number):
+                raise ProtocolError(f"The reply from {site!r} belongs to another round or run.")
+        return reply, len(data)
 
 
-def exchange(grid: Grid, study: Study, request: bytes, number: int) -> Iterator[tuple[Reply, int]]:
-    """Each site's reply and its size. Raises at the end unless every site has answered."""
-    waiting, refusals = {member.name: member.identity for member in study.roster}, {}
-    messages = [instruction(request, node) for node in grid.get_node_ids()]
-    for message in grid.send_and_receive(messages):
-        data = unwrap(message)
-        reply = from_bytes(data, Reply)
-        if (identity := waiting.pop(reply.site, None)) is None:
-            raise ProtocolError(f"{reply.site!r} is not a site of this study, or answered twice.")
-        if isinstance(reply.body, Refusal):
-            refusals[reply.site] = reply.body
-        elif not reply.is_signed_by(identity):
-            raise UnsignedKeyError(repr(reply.site))
-        elif not reply.answers(study.run, number):
-            raise ProtocolError(f"The reply from {reply.site!r} belongs to another round or run.")
-        else:
-            yield reply, len(data)
-    if refusals:
-        raise SitesRefusedError(refusals)
-    if waiting:
-        raise ProtocolError(f"No reply came from {', '.join(sorted(waiting))}.")
+def _named(sites: set[str], online: set[str]) -> str:
+    return ", ".join(s if s in online else f"{s} (not connected)" for s in sorted(sites))

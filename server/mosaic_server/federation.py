@@ -4,9 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
-from flwr.serverapp import Grid
-
-from mosaic_server.exchange import exchange
+from mosaic_server.exchange import Exchange
 from mosaic_server.journal import Journal, Result
 from mosaic_shared.errors import ProtocolError
 from mosaic_shared.privacy.masking import SignedKey, check_keys
@@ -25,8 +23,8 @@ log = logging.getLogger("mosaic")
 class Federation:
     """A round that the journal holds is replayed, not asked again: that is how a study resumes."""
 
-    def __init__(self, grid: Grid, study: Study, journal: Journal) -> None:
-        self.grid, self.study, self.journal = grid, study, journal
+    def __init__(self, exchange: Exchange, study: Study, journal: Journal) -> None:
+        self.exchange, self.study, self.journal = exchange, study, journal
         self.settings = study.settings
         self.rounds = self.bytes_sent = 0
         self.receipts: dict[str, Receipt] = {}  # the last head of each site's ledger
@@ -67,7 +65,9 @@ class Federation:
             receipts: dict[str, Receipt] = {}
 
             def replies() -> Iterable[Reply]:
-                for reply, size in exchange(self.grid, self.study, data, request.round):
+                for reply, size in self.exchange.replies(
+                    data, request.round, request.query.purpose
+                ):
                     sizes.append(size)
                     receipts[reply.site] = cast(Receipt, reply.receipt)
                     yield reply

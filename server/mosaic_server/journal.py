@@ -37,7 +37,7 @@ class Journal:
         write_atomically(self.folder / f"{round_number:04}.result", to_bytes(result))
 
     def discard(self) -> None:
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _read(self, name: str) -> bytes | None:
         path = self.folder / name

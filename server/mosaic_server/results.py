@@ -30,6 +30,7 @@ class TrainingStep(Record, frozen=True):
 
 class Results(Record, frozen=True, kw_only=True):
     format_version: int = 1
+    run: str
     rounds: int
     bytes_sent: int
     seconds: float

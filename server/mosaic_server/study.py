@@ -32,6 +32,7 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
     layout = design.representation.layout
     ranks = map(CodeRanks, layout.shared, layout.specific)
     return model, Results(
+        run=federation.study.run,
         rounds=federation.rounds,
         bytes_sent=federation.bytes_sent,
         seconds=round(time.perf_counter() - started, 3),

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from mosaic_client.folder import SiteFolder
 from mosaic_client.policy import Policy, read_policy
-from mosaic_server.exchange import SitesRefusedError
+from mosaic_server.refusals import SitesRefusedError
 from mosaic_server.results import load_results
 from mosaic_shared.errors import PolicyError
 from mosaic_shared.protocol.messages import Refusal

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from mosaic_server.exchange import SitesRefusedError
+from mosaic_server.refusals import SitesRefusedError
 from mosaic_server.results import load_results
 from mosaic_shared.errors import ProtocolError
 from mosaic_shared.protocol.messages import Declaration, Sum

@@ -1,35 +1,26 @@
-"""The `mosaic` command. Each command imports its own machinery, so that --help is quick."""
+"""The commands for one machine."""
 
-import io
 import shlex
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
-from mosaic_shared.errors import MosaicError, SettingsError
-
-app = typer.Typer(
-    help="Build one clinical prediction model across hospitals, without sharing a patient's row.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+from mosaic.cli.common import (
+    Command,
+    File,
+    Folder,
+    OutcomeColumn,
+    Overrides,
+    Overwrite,
+    RunFolder,
+    SettingsFile,
+    command_group,
+    study_settings,
 )
+from mosaic_shared.errors import MosaicError
 
-RunFolder = Annotated[Path, typer.Option(metavar="RUN", help="The folder for the results.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in RUN.")]
-# Typer loses the help of positional arguments, so each command's docstring describes its own.
-Folder = Annotated[Path, typer.Argument(hidden=True)]
-Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", hidden=True)]
-
-
-class Command(TyperCommand):
-    def get_help(self, ctx: Any) -> str:
-        """Typer escapes brackets for Rich even in plain help."""
-        return super().get_help(ctx).replace("\\[", "[")
+app = command_group()
 
 
 @app.command(cls=Command)
@@ -63,10 +54,8 @@ def simulate(
     data: Folder,
     out: RunFolder,
     overrides: Overrides = None,
-    outcome: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column of labels.csv to predict.")
-    ] = None,
-    study: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as YAML.")] = None,
+    outcome: OutcomeColumn = None,
+    study: SettingsFile = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run a federated study on one machine.
@@ -84,17 +73,36 @@ def simulate(
     Example:
       mosaic simulate data --outcome death --out runs/first
     """
-    from msgspec.structs import replace
-
     from mosaic import display, simulation
-    from mosaic.config import resolve_settings
 
-    settings = resolve_settings(study, overrides or ())
-    settings = replace(settings, outcome=outcome or settings.outcome)
-    if not settings.outcome:
-        raise SettingsError("Name the column of labels.csv to predict, with --outcome COL.")
+    settings = study_settings(outcome, study, overrides)
     with display.progress():
         run = simulation.simulate(data, out, settings, overwrite=overwrite)
+    display.show_run(run)
+
+
+@app.command(cls=Command)
+def rehearse(
+    data: Folder,
+    out: RunFolder,
+    overrides: Overrides = None,
+    outcome: OutcomeColumn = None,
+    study: SettingsFile = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run `simulate` between real processes, with real keys and TLS, on loopback.
+
+    It takes the same arguments and writes the same RUN folder. runtime=flower uses Flower's
+    SuperLink and SuperNodes.
+    """
+    from mosaic import display
+    from mosaic.deployment import rehearsal
+
+    chosen = [word for word in overrides or () if word.startswith("runtime=")]
+    settings = study_settings(outcome, study, [w for w in overrides or () if w not in chosen])
+    runtime = chosen[-1].removeprefix("runtime=") if chosen else "flower"
+    with display.progress():
+        run = rehearsal.rehearse(data, out, settings, runtime, overwrite=overwrite)
     display.show_run(run)
 
 
@@ -130,7 +138,7 @@ def predict(
 
 @app.command(cls=Command)
 def ledger(
-    file: Annotated[Path, typer.Argument(help="A site's ledger.jsonl.")],
+    file: File,
     receipts: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The coordinator's receipts.json, to check against too."),
@@ -138,7 +146,7 @@ def ledger(
 ) -> None:
     """Show what left a site, and check that the record is whole.
 
-    Fails if a line was changed, added or cut.
+    FILE is a site's ledger.jsonl. Fails if a line was changed, added or cut.
     """
     from mosaic.ledger_view import show_ledger
 
@@ -154,22 +162,3 @@ def settings() -> None:
     for key, default, meaning in describe_settings():
         say(f"{key}={default}", "bold")
         say(f"    {meaning}")
-
-
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        app()
-    except (MosaicError, OSError) as error:
-        from mosaic.display import alert
-
-        alert("Error", _explained(error), "red")
-        sys.exit(1)
-
-
-def _explained(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
-    return str(error)

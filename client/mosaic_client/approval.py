@@ -1,0 +1,87 @@
+"""A site answers only a study that a named person has approved, until that expires."""
+
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from mosaic_client.folder import SiteFolder
+from mosaic_client.ledger import Event
+from mosaic_shared.errors import MosaicError, PolicyError
+from mosaic_shared.study.documents import Document, load_document, save_document
+from mosaic_shared.study.terms import Study
+
+
+class Approval(Document, frozen=True):
+    """It covers one run: the settings, the columns and the roster's keys, to the letter."""
+
+    study: Study
+    by: str
+    given: date
+    expires: date  # its last day
+    overridden: tuple[str, ...] = ()  # risks of a rerun that the officer accepts
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def approve(
+    folder: SiteFolder,
+    name: str,
+    study: Study,
+    by: str,
+    days: int,
+    overridden: tuple[str, ...] = (),
+    reason: str = "",
+) -> Approval:
+    approval = Approval(study, by, today(), today() + timedelta(days), overridden)
+    decision = f"{by} approved the study, with {', '.join(study.sites)}, until {approval.expires}"
+    if overridden:
+        decision += f", and overrode the rerun rule ({'; '.join(overridden)}) because: {reason}"
+    with folder.lock():
+        _record(folder, name, study, decision)
+        save_document(approval, _path(folder, study))
+    return approval
+
+
+def withdraw(folder: SiteFolder, name: str, by: str, run: str | None = None) -> list[Approval]:
+    """Withdraw one run's approval, or all. The site then refuses from the next round on."""
+    with folder.lock():
+        withdrawn = [each for each in approvals(folder) if run in (None, each.study.run)]
+        for approval in withdrawn:
+            _path(folder, approval.study).unlink()
+        for approval in withdrawn:
+            _record(folder, name, approval.study, f"{by} withdrew the approval")
+    if not withdrawn:
+        raise MosaicError(f"{folder.path} holds no such approval.")
+    return withdrawn
+
+
+def approvals(folder: SiteFolder) -> list[Approval]:
+    return [load_document(path, Approval) for path in sorted(folder.approvals.glob("*.json"))]
+
+
+def valid_approval(folder: SiteFolder, study: Study) -> Approval:
+    path = _path(folder, study)
+    approval = load_document(path, Approval) if path.exists() else None
+    if approval is None or approval.study != study:
+        raise PolicyError(
+            f"Run {study.run} is not approved here with these settings, columns and roster, or its "
+            "approval was withdrawn. Review the study file with `mosaic site approve`.",
+            "unapproved",
+        )
+    if approval.expires < today():
+        raise PolicyError(
+            f"The approval of run {study.run} expired on {approval.expires}. Renew it with "
+            "`mosaic site approve`.",
+            "expired",
+        )
+    return approval
+
+
+def _path(folder: SiteFolder, study: Study) -> Path:
+    return folder.approvals / f"{study.digest().hex()[:32]}.json"
+
+
+def _record(folder: SiteFolder, name: str, study: Study, decision: str) -> None:
+    event = Event("decision", decision, study.run, digest=study.digest().hex())
+    folder.ledger.record(event, name, folder.identity())

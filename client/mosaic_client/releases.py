@@ -1,0 +1,109 @@
+"""What a site remembers of its earlier runs, so that a rerun cannot reveal who differs.
+
+Two totals that differ by one site give that site's sums, and two that differ by a few patients
+give those patients'. The memory holds hashes of patients and their values, and stays at the site.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mosaic_client.folder import SiteFolder
+from mosaic_shared.arrays import Array, Indices
+from mosaic_shared.errors import PolicyError, ProtocolError
+from mosaic_shared.records import Record, from_bytes
+from mosaic_shared.study.rows import Rows
+from mosaic_shared.study.schema import Schema
+from mosaic_shared.study.settings import Privacy
+from mosaic_shared.study.terms import Study
+
+Hashes = NDArray[np.uint64]
+LEAST_DIFFERENCE = 5
+
+
+class Contribution(Record, frozen=True):
+    """Who went into one kind of sum, and a hash of what each of them added."""
+
+    patients: Indices
+    values: Hashes
+
+    @classmethod
+    def of(cls, patient: Indices, values: Array) -> "Contribution":
+        rows = _mixed(patient.astype(np.uint64))
+        for column in np.nan_to_num(values, nan=np.inf).T:
+            rows = _mixed(rows + np.ascontiguousarray(column).view(np.uint64))
+        patients, place = np.unique(patient, return_inverse=True)
+        totals = np.zeros(len(patients), np.uint64)
+        np.add.at(totals, place, rows)
+        return cls(patients, totals)
+
+    def differing(self, other: "Contribution") -> int:
+        here = self.patients[~np.isin(self.values, other.values)]
+        return len(np.union1d(here, other.patients[~np.isin(other.values, self.values)]))
+
+
+def _mixed(words: Hashes) -> Hashes:
+    """A quick mixer for noticing changes. It protects nothing: the file never leaves."""
+    words = (words ^ (words >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return words ^ (words >> np.uint64(29))
+
+
+class Release(Record, frozen=True):
+    run: str
+    roster: tuple[str, ...]
+    contributions: dict[str, Contribution]
+    format_version: int = 1
+
+    @classmethod
+    def of(cls, study: Study, schema: Schema, training: Rows, test: Rows) -> "Release":
+        def members(rows: Rows) -> Contribution:
+            return Contribution.of(rows.patient, np.zeros((len(rows), 0)))
+
+        labelled = training.labelled()
+        contributions = {
+            "the training rows": members(training),
+            "the labelled rows": members(labelled),
+            "the test rows": members(test),
+            f"the outcome {study.settings.outcome.casefold()!r}": Contribution.of(
+                labelled.patient, labelled.outcome[:, None]
+            ),
+        }
+        for name, cells, seen in zip(
+            schema.names, training.cells, training.observed.T, strict=True
+        ):
+            contributions[f"{name}.csv"] = Contribution.of(training.patient[seen], cells[seen])
+        return cls(study.run, study.sites, contributions)
+
+    def risks_beside(self, earlier: "Release", least: int) -> Iterator[str]:
+        if len(sites := set(self.roster) ^ set(earlier.roster)) == 1:
+            yield f"its roster differs from that of run {earlier.run} only by {sites.pop()}"
+        least = max(least, LEAST_DIFFERENCE)
+        close = [
+            name
+            for name, now in self.contributions.items()
+            if name in earlier.contributions
+            and 0 < now.differing(earlier.contributions[name]) < least
+        ]
+        if close:
+            yield f"it differs from run {earlier.run} by under {least} patients in {close[0]}"
+
+
+def rerun_risks(folder: SiteFolder, release: Release, limits: Privacy) -> list[str]:
+    risks: list[str] = []
+    for path in sorted(folder.releases.glob("[!.]*")):
+        try:
+            risks += release.risks_beside(from_bytes(path.read_bytes(), Release), limits.min_count)
+        except ProtocolError as error:
+            raise PolicyError(f"{path} is damaged. Restore it from a backup.", "rerun") from error
+    return risks
+
+
+def check_rerun(risks: list[str], overridden: tuple[str, ...]) -> None:
+    if open_risks := [risk for risk in risks if risk not in overridden]:
+        raise PolicyError(
+            f"This run would reveal who differs from an earlier one: {'; '.join(open_risks)}. Use "
+            "the earlier roster and files, or wait until more has changed. The site's officer can "
+            "accept the risk with `mosaic site approve --override-rerun REASON`.",
+            "rerun",
+        )

@@ -1,0 +1,36 @@
+"""The `mosaic` command. Each command imports its own machinery, so that --help is quick."""
+
+import io
+import sys
+
+from mosaic.cli import coordinator, site, studies
+from mosaic.cli.common import command_group
+from mosaic_shared.errors import MosaicError
+
+app = command_group(
+    "Build one clinical prediction model across hospitals, without sharing a patient's row."
+)
+app.add_typer(studies.app)
+app.add_typer(site.top)
+app.add_typer(coordinator.top)
+app.add_typer(site.app, name="site")
+app.add_typer(coordinator.app, name="coordinator")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (MosaicError, OSError) as error:
+        from mosaic.display import alert
+
+        alert("Error", _explained(error), "red")
+        sys.exit(1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    return str(error)

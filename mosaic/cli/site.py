@@ -1,0 +1,152 @@
+"""A hospital's commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mosaic.cli.common import (
+    Command,
+    File,
+    Folder,
+    OutcomeColumn,
+    Overrides,
+    SettingsFile,
+    command_group,
+    study_settings,
+)
+from mosaic_shared.errors import MosaicError
+
+app = command_group("At a hospital: make its keys, describe its columns, approve a study.")
+top = command_group()
+
+Officer = Annotated[str, typer.Option(metavar="NAME", help="Who decides; the ledger records it.")]
+
+
+@app.command(cls=Command)
+def init(
+    site: Folder,
+    name: Annotated[str, typer.Option(help="The site's name on the roster.")],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="The folder with its CSV files.")],
+) -> None:
+    """Make the site's keys, in the new folder SITE.
+
+    The keys never leave it. Send the coordinator SITE/enrolment.json, which has the public ones.
+    """
+    from mosaic.display import say
+    from mosaic_client.coding import csv_files
+    from mosaic_client.enrolment import Hospital
+    from mosaic_shared.privacy.identity import fingerprint
+
+    csv_files(data)
+    hospital = Hospital.create(site, name, data)
+    say(f"Send the coordinator {site / hospital.enrolment.name}, and read it this by phone:")
+    say(f"  {name}  {fingerprint(hospital.folder.member(name).identity)}", "bold")
+
+
+@app.command(cls=Command)
+def accept(site: Folder, invitation: File) -> None:
+    """Install the coordinator's INVITATION, or a renewed one, in the folder SITE."""
+    from mosaic.display import say
+    from mosaic_client.enrolment import Hospital
+    from mosaic_shared.privacy.identity import fingerprint
+    from mosaic_shared.study.documents import Invitation, load_document
+
+    received = load_document(invitation, Invitation)
+    Hospital.open(site).accept(received)
+    say(f"The coordinator is at {received.address}. Compare this with it by phone:")
+    say(f"  authority  {fingerprint(received.authority.encode())}", "bold")
+
+
+@app.command(cls=Command)
+def describe(
+    site: Folder,
+    overrides: Overrides = None,
+    outcome: OutcomeColumn = None,
+    study: SettingsFile = None,
+) -> None:
+    """Write SITE/columns.json for the coordinator: columns, common levels and patterns.
+
+    It holds no count and no value, and follows the disclosure limits. Give the settings that the
+    coordinator will propose, such as reading.encoding=cp1252.
+    """
+    from mosaic.deployment.review import describe_site, show_description
+    from mosaic.display import say
+    from mosaic_client.enrolment import Hospital
+    from mosaic_shared.study.documents import save_document
+
+    columns = describe_site(Hospital.open(site), study_settings(outcome, study, overrides))
+    save_document(columns, site / "columns.json")
+    show_description(columns.description)
+    say(f"Send the coordinator {site / 'columns.json'}, which holds what is listed above.")
+
+
+@app.command(cls=Command)
+def approve(
+    site: Folder,
+    study: File,
+    by: Officer,
+    days: Annotated[int, typer.Option(min=0, max=3650, help="How long the approval holds.")] = 30,
+    override_rerun: Annotated[
+        str, typer.Option(metavar="REASON", help="Accept that this run is too like an earlier one.")
+    ] = "",
+    yes: Annotated[bool, typer.Option("--yes", help="Approve without being asked.")] = False,
+) -> None:
+    """Show what the coordinator's STUDY file would take from SITE, then ask for approval.
+
+    Nothing is sent. The approval covers one run, with exactly these settings and this roster.
+    """
+    from mosaic.deployment.review import dry_run
+    from mosaic.display import say
+    from mosaic_client import approval
+    from mosaic_client.enrolment import Hospital
+    from mosaic_client.releases import check_rerun
+    from mosaic_shared.study.documents import Proposal, load_document
+
+    if not by.strip():
+        raise MosaicError("Give --by the name of the person who approves.")
+    hospital, terms = Hospital.open(site), load_document(study, Proposal).study
+    risks = dry_run(hospital, terms)
+    overridden = tuple(risks) if override_rerun.strip() else ()
+    check_rerun(risks, overridden)
+    if not yes:
+        typer.confirm("Have you compared the study's fingerprint, and do you approve?", abort=True)
+    given = approval.approve(
+        hospital.folder, hospital.name, terms, by, days, overridden, override_rerun
+    )
+    say(f"Run {terms.run} is approved by {by}, until {given.expires}.", "bold")
+
+
+@app.command(cls=Command)
+def withdraw(
+    site: Folder,
+    by: Officer,
+    run: Annotated[str | None, typer.Option(help="One run's name; otherwise all.")] = None,
+) -> None:
+    """Withdraw approvals at SITE. A running study is refused from its next round on."""
+    from mosaic.display import say
+    from mosaic_client import approval
+    from mosaic_client.enrolment import Hospital
+
+    hospital = Hospital.open(site)
+    for withdrawn in approval.withdraw(hospital.folder, hospital.name, by, run):
+        say(f"The approval of run {withdrawn.study.run} is withdrawn.")
+
+
+@top.command(cls=Command)
+def check(
+    data: Folder,
+    study: Annotated[Path, typer.Option(metavar="FILE", help="The coordinator's study.json.")],
+) -> None:
+    """Test one site's files against a proposed study.
+
+    DATA is the folder with the site's CSV files. Nothing is sent or written.
+    """
+    from mosaic.deployment.review import checked_files
+    from mosaic.display import alert, say
+    from mosaic_shared.study.documents import Proposal, load_document
+
+    files = checked_files(data, load_document(study, Proposal).study)
+    for note in files.notes:
+        alert("Note", note)
+    say(f"The files in {data} fit the study.")

@@ -1,0 +1,1 @@
+"""Studies between real processes: reviewing terms, and the runtimes that carry messages."""

@@ -1,0 +1,40 @@
+"""`mosaic rehearse`: the study of `simulate`, between real processes."""
+
+import signal
+from contextlib import closing
+from pathlib import Path
+
+from mosaic.deployment.runtime import Deployment, Runtime
+from mosaic.run_folder import Run, finished, problem_at, site_folders, staged_run
+from mosaic_shared.errors import MosaicError, SettingsError
+from mosaic_shared.study.settings import Settings
+
+SETUP_FILES = ("authority.crt", "enrolment.json", "invitation.json", "site.json")
+
+
+def rehearse(
+    data: Path, out: Path, settings: Settings, runtime: str, *, overwrite: bool = False
+) -> Run:
+    start, sites = _runtime(runtime), site_folders(data)
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that these too clean up, as Ctrl-C does
+        signal.signal(ending, signal.default_int_handler)
+    with staged_run(data, out, overwrite=overwrite) as stage:
+        deployment = Deployment.create(sites, stage, settings)
+        with closing(start(deployment)) as running:
+            try:
+                running.start()
+                running.wait()
+            except MosaicError as error:
+                raise problem_at(deployment.hospitals) or error from None
+        for hospital in deployment.hospitals:
+            for name in SETUP_FILES:
+                (hospital.folder.path / name).unlink()
+        return finished(stage, out, deployment.hospitals)
+
+
+def _runtime(name: str) -> type[Runtime]:
+    if name == "flower":
+        from mosaic.deployment.flower import FlowerRuntime
+
+        return FlowerRuntime
+    raise SettingsError(f"There is no runtime {name!r}. Give runtime=flower.")

@@ -1,0 +1,137 @@
+"""What people read before they agree to a study, and while it runs."""
+
+from pathlib import Path
+from typing import Any
+
+from cryptography import x509
+
+from mosaic.config import changed_settings
+from mosaic.display import alert, say
+from mosaic_client.disclosure import Disclosure
+from mosaic_client.enrolment import Hospital
+from mosaic_client.policy import read_policy
+from mosaic_client.releases import rerun_risks
+from mosaic_server.consortium import Consortium
+from mosaic_server.job import read_status
+from mosaic_shared.errors import MosaicError
+from mosaic_shared.privacy.identity import fingerprint
+from mosaic_shared.protocol import queries
+from mosaic_shared.protocol.declarations import Description
+from mosaic_shared.study.documents import SiteColumns
+from mosaic_shared.study.settings import Privacy, Settings
+from mosaic_shared.study.terms import Study
+
+SURVEY = (queries.Pilot, queries.Histograms, queries.FeatureMoments)
+NEURAL = (queries.EncoderLosses, queries.EncoderUpdate, queries.CodeMoments)
+FIRST_STAGE = (queries.Curvatures, queries.ResidualNoise)
+
+
+def describe_site(hospital: Hospital, settings: Settings) -> SiteColumns:
+    site = Disclosure(hospital.data, settings, read_policy(hospital.data))
+    return hospital.signed_columns(settings.outcome, site.description(), site.coarsened.withheld)
+
+
+def checked_files(data: Path, study: Study) -> Disclosure:
+    """The site's rows, if its files and its policy allow the study."""
+    policy = read_policy(data)
+    policy.check(study)
+    site = Disclosure(data, study.settings, policy)
+    site.check_columns(study.schema)
+    return site
+
+
+def dry_run(hospital: Hospital, study: Study) -> list[str]:
+    """Show all that the study would take from a site. Returns its risks as a rerun."""
+    if hospital.folder.member(hospital.name) not in study.roster:
+        raise MosaicError(f"The study's roster does not list {hospital.name!r} with its own key.")
+    site = checked_files(hospital.data, study)
+    show_terms(study)
+    say("\nSaid openly, in this site's name", "bold")
+    show_description(site.description())
+    if site.limits.share_metrics:
+        say("  Its count of test rows, and how well the model does on them")
+    how = "masked, so that only totals over all sites can be read" if study.masked else "NOT masked"
+    say(f"\nSums over {len(site.coarsened.rows):,} training rows, {how}", "bold")
+    asked: tuple[Any, ...] = (
+        *SURVEY,
+        *(NEURAL if study.settings.encoder == "neural" else ()),
+        *FIRST_STAGE,
+    )
+    for query in (*asked, *((queries.Evaluate,) if site.limits.share_metrics else ())):
+        say(f"  For {query.purpose}")
+    say("\nKept here", "bold")
+    for kept in ("every row and id", "the calibrated model", *site.coarsened.withheld):
+        say(f"  {kept[0].upper()}{kept[1:]}")
+    risks = rerun_risks(hospital.folder, site.release(study), site.limits)
+    for warning in (*_weaknesses(study, site.limits), *(f"As a rerun, {r}." for r in risks)):
+        alert("Warning", warning)
+    return risks
+
+
+def _weaknesses(study: Study, limits: Privacy) -> list[str]:
+    weaknesses = {
+        "The coordinator will read this site's own sums.": not study.masked,
+        "With two sites, each can work out the other's sums.": len(study.roster) == 2,
+        f"min_count is {limits.min_count}, so a sum may rest on very few patients.": (
+            limits.min_count < Privacy().min_count
+        ),
+    }
+    return [text for text, holds in weaknesses.items() if holds]
+
+
+def show_terms(study: Study) -> None:
+    say(f"Run {study.run}: predict {study.settings.outcome}", "bold")
+    changed = [
+        entry for entry in changed_settings(study.settings) if not entry.startswith("outcome=")
+    ]
+    say(f"  Settings: {' '.join(changed) or 'the defaults'}")
+    _show_fingerprints({member.name: member.identity for member in study.roster})
+    say(f"  The study's fingerprint: {fingerprint(study.digest())}", "bold")
+
+
+def show_description(description: Description) -> None:
+    for modality in description.modalities:
+        columns = [
+            *modality.numeric,
+            *(f"{name} ({' / '.join(levels)})" for name, levels in modality.categorical.items()),
+            *(f"{name} (no values)" for name in modality.empty),
+        ]
+        say(f"  {modality.name}: {', '.join(columns)}")
+    say(f"  Which {len(description.patterns)} patterns of modalities are common here")
+    say(f"  The kind of outcome ({description.family or 'no labels'}), and the site's limits")
+
+
+def show_roster(consortium: Consortium) -> None:
+    register = consortium.register()
+    say(f"Coordinator at {register.address}, until {_expiry(consortium.certificate.read_text())}")
+    say(f"  Its authority: {fingerprint(consortium.authority_certificate.read_bytes())}")
+    _show_fingerprints(
+        {
+            f"{name}, until {_expiry(site.certificate)}": site.enrolment.keys.identity
+            for name, site in register.sites.items()
+        }
+    )
+
+
+def _expiry(certificate: str) -> str:
+    return f"{x509.load_pem_x509_certificate(certificate.encode()).not_valid_after_utc:%Y-%m-%d}"
+
+
+def _show_fingerprints(identities: dict[str, bytes]) -> None:
+    for name, identity in identities.items():
+        say(f"  {fingerprint(identity)}  {name}")
+
+
+def show_status(run: Path) -> None:
+    status = read_status(run)
+    say(f"Run {status.run} is {status.state}, as of {status.updated}.", "bold")
+    if status.state != "finished":
+        say(f"Round {status.round}: {status.purpose}")
+        for label, sites in (
+            ("Connected", status.connected),
+            ("Not connected", status.absent),
+            ("Waiting for", status.waiting_for),
+        ):
+            say(f"{label}: {', '.join(sites) or 'none'}")
+    if status.problem:
+        say(status.problem)
