@@ -3,7 +3,7 @@
 import io
 import sys
 
-from mosaic.cli import coordinator, site, studies
+from mosaic.cli import coordinator, flower, site, studies
 from mosaic.cli.common import command_group
 from mosaic_shared.errors import MosaicError
 
@@ -15,6 +15,7 @@ app.add_typer(site.top)
 app.add_typer(coordinator.top)
 app.add_typer(site.app, name="site")
 app.add_typer(coordinator.app, name="coordinator")
+app.add_typer(flower.app, name="flower")
 
 
 def main() -> None:

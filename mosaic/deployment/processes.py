@@ -1,14 +1,24 @@
 """The child processes of a rehearsal. None outlives it."""
 
+import ctypes
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 MOSAIC = (sys.executable, "-m", "mosaic")
+PR_SET_PDEATHSIG = 1
+
+
+def tied_to_parent() -> Callable[[], object] | None:
+    """A `preexec_fn` by which Linux stops a child even when its parent gets SIGKILL."""
+    if sys.platform != "linux":
+        return None
+    return partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
 class Processes:
@@ -22,6 +32,8 @@ class Processes:
     def start(
         self, name: str, command: Sequence[object], environment: Mapping[str, str] | None = None
     ) -> None:
+        if name in self._running:
+            self.kill(name)
         # All of it is on loopback, and shares this machine's cores.
         inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         with self._log_path(name).open("ab") as log:
@@ -32,7 +44,11 @@ class Processes:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                preexec_fn=tied_to_parent(),
             )
+
+    def is_running(self, name: str) -> bool:
+        return name in self._running and self._running[name].poll() is None
 
     def exited(self) -> dict[str, int]:
         """The exit status of each child that has ended by itself."""
@@ -43,14 +59,14 @@ class Processes:
         return self._log_path(name).read_text("utf-8", errors="replace")
 
     def kill(self, name: str) -> None:
-        process = self._running.pop(name)
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+            os.killpg(self._running[name].pid, signal.SIGKILL)
+        self._running.pop(name).wait()
 
     def close(self) -> None:
-        for name in list(self._running):
-            self.kill(name)
+        while self._running:
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C must not spare the rest
+                self.kill(next(iter(self._running)))
 
     def _log_path(self, name: str) -> Path:
         return self.logs / f"{name}.log"
