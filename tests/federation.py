@@ -2,17 +2,23 @@
 
 from contextlib import closing
 
+import pytest
+
 from mosaic.config import resolve_settings
 from mosaic.grid import InProcessGrid
 from mosaic.run_folder import site_folders
 from mosaic.simulation import enrol_in_process
 from mosaic_client.app import client_app
 from mosaic_client.approval import approve
+from mosaic_client.enrolment import Hospital
 from mosaic_server.app import app as server_app
 from mosaic_server.job import Job, node_id
+from mosaic_server.refusals import SitesRefusedError
 from mosaic_shared.protocol.flower import context, unwrap
 from mosaic_shared.protocol.messages import Reply, Request
 from mosaic_shared.records import from_bytes
+from mosaic_shared.study.documents import Proposal, load_document
+from tests import support
 
 
 class PowerCutError(Exception):
@@ -67,3 +73,80 @@ class Consortium:
         with closing(RecordingGrid(client_app(), nodes, cut_before, cut_after)) as self.grid:
             server_app(self.grid, context(run_config=config))
         return self.grid
+
+
+class Deployment:
+    """A coordinator and its hospitals in empty folders, set up through the commands."""
+
+    def __init__(self, cli, root, frame):
+        self.cli, self.root, self.frame = cli, root, frame
+        self.folder, self.sites = root / "consortium", sorted(set(frame["site"]))
+        self.proposals = 0
+        support.write_sites(frame, root / "data")
+        self.printed = {"init": self.call("coordinator", "init", self.folder, "--host=localhost")}
+        for site in self.sites:
+            options = ("--name", site, "--data", self.data(site))
+            self.printed["init", site] = self.call("site", "init", root / site, *options)
+        enrolments = (root / site / "enrolment.json" for site in self.sites)
+        self.printed["enrol"] = self.call("coordinator", "enrol", self.folder, *enrolments)
+        for site in self.sites:
+            invitation = self.folder / "invitations" / f"{site}.json"
+            self.printed["accept", site] = self.call("site", "accept", root / site, invitation)
+            self.describe(site)
+
+    def call(self, *arguments):
+        return self.cli(*arguments).succeeded().out
+
+    def data(self, site):
+        return self.root / "data" / site
+
+    def events(self, site):
+        return [line.event for line in Hospital.open(self.root / site).folder.ledger.verified()[1]]
+
+    def describe(self, site, outcome="y"):
+        return self.call("site", "describe", self.root / site, "--outcome", outcome)
+
+    def propose(self, *overrides, sites=None):
+        """Later calls are about this proposal."""
+        self.proposals += 1
+        self.file = self.root / f"study{self.proposals}.json"
+        self.out = self.root / f"run{self.proposals}"
+        columns = (self.root / site / "columns.json" for site in sites or self.sites)
+        options = ("--outcome", "y", "--out", self.file)
+        return self.cli("coordinator", "propose", self.folder, *columns, *overrides, *options)
+
+    @property
+    def study(self):
+        return load_document(self.file, Proposal).study
+
+    def approve(self, site, *options):
+        return self.cli(
+            "site", "approve", self.root / site, self.file, "--by=Ann", "--yes", *options
+        )
+
+    def agree(self, *overrides, sites=None):
+        self.propose(*overrides, sites=sites).succeeded()
+        for site in self.study.sites:
+            self.approve(site).succeeded()
+        return self
+
+    def run(self, study=None, cut_before=None):
+        study = study or self.study
+        hospitals = [Hospital.open(self.root / site) for site in study.sites]
+        nodes = {node_id(each.name): context(each.node_config) for each in hospitals}
+        config = Job.standalone(study, self.out).run_config
+        with closing(RecordingGrid(client_app(), nodes, cut_before, None)) as self.grid:
+            server_app(self.grid, context(run_config=config))
+
+    def run_until(self, round_number):
+        with pytest.raises(PowerCutError):
+            self.run(cut_before=round_number)
+
+    def refusal(self, study=None):
+        """The coordinator's message, once it is sure that no site sent a sum."""
+        before = {site: len(self.events(site)) for site in self.sites}
+        with pytest.raises(SitesRefusedError) as refused:
+            self.run(study)
+        for site, known in before.items():
+            assert not [event for event in self.events(site)[known:] if "sum" in event.kind]
+        return str(refused.value)

@@ -63,7 +63,8 @@ class Disclosure:
             raise PolicyError("\n".join([*problems, remedy]), "columns")
 
     def release(self, study: Study) -> Release:
-        return Release.of(study, self.cohort.schema, self.coarsened.rows, self.cohort.test)
+        test = self.cohort.test if self.limits.share_metrics else self.cohort.test.take(slice(0))
+        return Release.of(study, self.cohort.schema, self.coarsened.rows, test)
 
 
 def permitted(cohort: Cohort, policy: Policy) -> Cohort:

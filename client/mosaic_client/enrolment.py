@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
@@ -18,6 +19,7 @@ from mosaic_shared.privacy.identity import private_pem, sign
 from mosaic_shared.protocol.declarations import Description
 from mosaic_shared.study.documents import (
     SITE_NAME,
+    DescribedColumns,
     Document,
     Enrolment,
     Invitation,
@@ -26,6 +28,8 @@ from mosaic_shared.study.documents import (
     load_document,
     save_document,
 )
+
+CERTIFICATE_NAME_BYTES = 64
 
 
 class SiteSetup(Document, frozen=True):
@@ -50,6 +54,8 @@ class Hospital:
                 f"{name!r} cannot name a site. Use up to 48 letters, digits, spaces, dots, hyphens "
                 "and underscores, beginning with a letter or a digit."
             )
+        if len(name.encode()) > CERTIFICATE_NAME_BYTES:
+            raise MosaicError(f"{name!r} is too long for a certificate. Give a shorter name.")
         hospital.folder.create_identity()
         tls, flower = (ec.generate_private_key(curve) for curve in (ec.SECP256R1(), ec.SECP384R1()))
         write_atomically(hospital.tls_key, private_pem(tls))
@@ -95,9 +101,11 @@ class Hospital:
 
     def accept(self, invitation: Invitation) -> None:
         try:
-            x509.load_pem_x509_certificate(invitation.authority.encode())
-            certified = x509.load_pem_x509_certificate(invitation.certificate.encode()).public_key()
-        except ValueError as error:
+            authority = x509.load_pem_x509_certificate(invitation.authority.encode())
+            certificate = x509.load_pem_x509_certificate(invitation.certificate.encode())
+            certificate.verify_directly_issued_by(authority)
+            certified = certificate.public_key()
+        except (ValueError, TypeError, InvalidSignature) as error:
             raise MosaicError("The invitation is damaged. Get it again, unedited.") from error
         own = load_document(self.enrolment, Enrolment).keys.tls.encode()
         if certified.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo) != own:
@@ -129,4 +137,5 @@ class Hospital:
         )
         with self.folder.lock():
             self.folder.ledger.record(event, self.name, identity)
-        return SiteColumns(self.name, outcome, description, sign(identity, description))
+        signature = sign(identity, DescribedColumns(self.name, outcome, description))
+        return SiteColumns(self.name, outcome, description, signature)

@@ -4,17 +4,19 @@ Two totals that differ by one site give that site's sums, and two that differ by
 give those patients'. The memory holds hashes of patients and their values, and stays at the site.
 """
 
+import hashlib
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mosaic_client.folder import SiteFolder
+from mosaic_client.labels import patient_hashes
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.errors import PolicyError, ProtocolError
 from mosaic_shared.records import Record, from_bytes
 from mosaic_shared.study.rows import Rows
-from mosaic_shared.study.schema import Schema
+from mosaic_shared.study.schema import Modality, Schema
 from mosaic_shared.study.settings import Privacy
 from mosaic_shared.study.terms import Study
 
@@ -49,6 +51,29 @@ def _mixed(words: Hashes) -> Hashes:
     return words ^ (words >> np.uint64(29))
 
 
+def _by_name(cells: Array, modality: Modality) -> Array:
+    """Code levels by their names, as one patient's new level would shift everyone's index."""
+    named = cells.copy()
+    for column, levels in modality.categorical.items():
+        codes = named[:, modality.columns.index(column)]
+        known = codes >= 0
+        codes[known] = patient_hashes(levels)[codes[known].astype(int)]
+    return named
+
+
+def _contributions(
+    side: str, rows: Rows, schema: Schema, outcome: str
+) -> Iterator[tuple[str, Contribution]]:
+    labelled = rows.labelled()
+    for name, members in ((f"the {side} rows", rows), (f"the labelled {side} rows", labelled)):
+        yield name, Contribution.of(members.patient, np.zeros((len(members), 0)))
+    labels = Contribution.of(labelled.patient, labelled.outcome[:, None])
+    yield f"the {side} outcome {outcome.casefold()!r}", labels
+    for modality, cells, seen in zip(schema.modalities, rows.cells, rows.observed.T, strict=True):
+        values = Contribution.of(rows.patient[seen], _by_name(cells[seen], modality))
+        yield f"the {side} values of {modality.name}.csv", values
+
+
 class Release(Record, frozen=True):
     run: str
     roster: tuple[str, ...]
@@ -57,22 +82,9 @@ class Release(Record, frozen=True):
 
     @classmethod
     def of(cls, study: Study, schema: Schema, training: Rows, test: Rows) -> "Release":
-        def members(rows: Rows) -> Contribution:
-            return Contribution.of(rows.patient, np.zeros((len(rows), 0)))
-
-        labelled = training.labelled()
-        contributions = {
-            "the training rows": members(training),
-            "the labelled rows": members(labelled),
-            "the test rows": members(test),
-            f"the outcome {study.settings.outcome.casefold()!r}": Contribution.of(
-                labelled.patient, labelled.outcome[:, None]
-            ),
-        }
-        for name, cells, seen in zip(
-            schema.names, training.cells, training.observed.T, strict=True
-        ):
-            contributions[f"{name}.csv"] = Contribution.of(training.patient[seen], cells[seen])
+        contributions = dict(_contributions("training", training, schema, study.settings.outcome))
+        if len(test):
+            contributions.update(_contributions("test", test, schema, study.settings.outcome))
         return cls(study.run, study.sites, contributions)
 
     def risks_beside(self, earlier: "Release", least: int) -> Iterator[str]:
@@ -86,7 +98,17 @@ class Release(Record, frozen=True):
             and 0 < now.differing(earlier.contributions[name]) < least
         ]
         if close:
-            yield f"it differs from run {earlier.run} by under {least} patients in {close[0]}"
+            yield (
+                f"its rows ({self._version()}) differ from those of run {earlier.run} by under "
+                f"{least} patients in {close[0]}"
+            )
+
+    def _version(self) -> str:
+        """Names these very rows, so that an override does not cover the next small change."""
+        digest = hashlib.sha256()
+        for contribution in self.contributions.values():
+            digest.update(contribution.values.tobytes())
+        return f"version {digest.hexdigest()[:12]}"
 
 
 def rerun_risks(folder: SiteFolder, release: Release, limits: Privacy) -> list[str]:

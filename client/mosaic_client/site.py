@@ -53,10 +53,12 @@ class Site:
             )
         if request.round == 1:
             site.check_columns(request.study.schema)
-        elif not self.folder.release_file(request.study).exists():
+        if not self.folder.release_file(request.study).exists():
+            # Refusing in round 1 keeps the other sites' sums back too. Sums begin in round 2.
             release = site.release(request.study)
             check_rerun(rerun_risks(self.folder, release, site.limits), approval.overridden)
-            write_atomically(self.folder.release_file(request.study), to_bytes(release))
+            if request.round > 1:
+                write_atomically(self.folder.release_file(request.study), to_bytes(release))
         state = replace(state, request=digest, rows=site.digest)
         statistic = answer(request.query, site)
         return self.gate.release(request, state, statistic, site.newly_withheld())

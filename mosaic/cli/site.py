@@ -103,8 +103,7 @@ def approve(
     from mosaic_client.releases import check_rerun
     from mosaic_shared.study.documents import Proposal, load_document
 
-    if not by.strip():
-        raise MosaicError("Give --by the name of the person who approves.")
+    _check_named(by)
     hospital, terms = Hospital.open(site), load_document(study, Proposal).study
     risks = dry_run(hospital, terms)
     overridden = tuple(risks) if override_rerun.strip() else ()
@@ -128,9 +127,15 @@ def withdraw(
     from mosaic_client import approval
     from mosaic_client.enrolment import Hospital
 
+    _check_named(by)
     hospital = Hospital.open(site)
     for withdrawn in approval.withdraw(hospital.folder, hospital.name, by, run):
         say(f"The approval of run {withdrawn.study.run} is withdrawn.")
+
+
+def _check_named(officer: str) -> None:
+    if not officer.strip():
+        raise MosaicError("Give --by the name of the person who decides.")
 
 
 @top.command(cls=Command)

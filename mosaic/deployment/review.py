@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from cryptography import x509
+from filelock import FileLock
+from msgspec.structs import replace
 
 from mosaic.config import changed_settings
 from mosaic.display import alert, say
@@ -97,8 +99,14 @@ def show_description(description: Description) -> None:
             *(f"{name} (no values)" for name in modality.empty),
         ]
         say(f"  {modality.name}: {', '.join(columns)}")
-    say(f"  Which {len(description.patterns)} patterns of modalities are common here")
-    say(f"  The kind of outcome ({description.family or 'no labels'}), and the site's limits")
+    patterns = ", ".join("+".join(pattern) for pattern in description.patterns)
+    say(f"  Common patterns of modalities: {patterns or 'none'}")
+    kind = {"binomial": "binary", "gaussian": "continuous", None: "no labels"}[description.family]
+    event = f"; the event is {description.event_level}" if description.event_level else ""
+    say(f"  The kind of outcome: {kind}{event}")
+    say(
+        f"  The site's limits: min_count {description.min_count}, min_sites {description.min_sites}"
+    )
 
 
 def show_roster(consortium: Consortium) -> None:
@@ -124,6 +132,9 @@ def _show_fingerprints(identities: dict[str, bytes]) -> None:
 
 def show_status(run: Path) -> None:
     status = read_status(run)
+    if status.state == "running" and _abandoned(run):
+        problem = "The coordinator ended without a word. Start it again to resume."
+        status = replace(status, state="stopped", problem=problem)
     say(f"Run {status.run} is {status.state}, as of {status.updated}.", "bold")
     if status.state != "finished":
         say(f"Round {status.round}: {status.purpose}")
@@ -135,3 +146,14 @@ def show_status(run: Path) -> None:
             say(f"{label}: {', '.join(sites) or 'none'}")
     if status.problem:
         say(status.problem)
+
+
+def _abandoned(run: Path) -> bool:
+    """A coordinator holds the folder's lock for as long as it lives."""
+    from mosaic_server.app import LOCK
+
+    try:
+        with FileLock(run / LOCK, timeout=0):
+            return read_status(run).state == "running"
+    except OSError:  # the lock is held, or the folder is someone else's
+        return False

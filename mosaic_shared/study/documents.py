@@ -52,6 +52,14 @@ class Invitation(Document, frozen=True):
     certificate: str
 
 
+class DescribedColumns(Record, frozen=True):
+    """What a site signs of its `SiteColumns`."""
+
+    site: str
+    outcome: str
+    description: Description
+
+
 class SiteColumns(Document, frozen=True):
     """From a site: its columns, levels and patterns, under the disclosure limits."""
 
@@ -60,6 +68,10 @@ class SiteColumns(Document, frozen=True):
     description: Description
     signature: bytes
     protocol: int = PROTOCOL_VERSION
+
+    def is_signed_by(self, identity: bytes) -> bool:
+        statement = DescribedColumns(self.site, self.outcome, self.description)
+        return is_signed(identity, statement, self.signature)
 
 
 class Proposal(Document, frozen=True):
@@ -87,7 +99,9 @@ def load_document(path: Path, kind: type[D]) -> D:
     try:
         envelope = msgspec.json.decode(data, type=_Envelope)
         if envelope.document != kind.__name__:
-            raise MosaicError(f"{path} is of the kind {envelope.document}, not {kind.__name__}.")
+            raise MosaicError(
+                f"{path} is {_kind(envelope.document)}. Give {_kind(kind.__name__)} instead."
+            )
         if (envelope.format_version, envelope.protocol) != (FORMAT_VERSION, PROTOCOL_VERSION):
             raise MosaicError(
                 f"{path} has format {envelope.format_version} and protocol {envelope.protocol}, "
@@ -97,5 +111,14 @@ def load_document(path: Path, kind: type[D]) -> D:
         return msgspec.json.decode(data, type=kind)
     except ValueError as error:
         raise MosaicError(
-            f"{path} is not a whole {kind.__name__} file ({error}). Get it again, unedited."
+            f"{path} cannot be read as {_kind(kind.__name__)} ({error}). Get it again, unedited."
         ) from error
+
+
+def _kind(document: str) -> str:
+    return {
+        "Enrolment": "a site's enrolment.json",
+        "Invitation": "an invitation from the coordinator",
+        "SiteColumns": "a site's columns.json",
+        "Proposal": "a study file from `mosaic coordinator propose`",
+    }.get(document, f"MOSAIC's own {document} file")

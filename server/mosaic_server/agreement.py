@@ -1,6 +1,8 @@
 """One schema and one kind of outcome, from what each site declares."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,16 +26,18 @@ class Agreement:
 
 
 def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement:
-    holders: dict[str, dict[str, DeclaredModality]] = defaultdict(dict)
-    for site, description in descriptions.items():
-        for declared in description.modalities:
-            holders[declared.name][site] = declared
-    family, event_level = _outcome(descriptions, settings)
-    _check_categorical_names(holders, settings)
-    _check_enough_sites(descriptions)
+    holders = _holders(descriptions)
     notes: list[str] = []
     conflicts: list[str] = []
     merged = [_merge(name, holders[name], notes, conflicts) for name in sorted(holders)]
+    with _listed_in(conflicts):
+        family, event_level = _outcome(descriptions, settings)
+    with _listed_in(conflicts):
+        _check_enough_sites(descriptions)
+    try:
+        _check_categorical_names(holders, settings)
+    except SettingsError as error:
+        raise SettingsError("\n".join([str(error), *conflicts])) from None
     if conflicts:
         raise DataError("\n".join(conflicts))
     schema = Schema(tuple(modality for modality in merged if modality.columns))
@@ -48,6 +52,29 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
         sole_holders["the labels"] = labelled[0]
     min_count = max(each.min_count for each in descriptions.values())
     return Agreement(schema, flags, family, event_level, min_count, sole_holders, notes)
+
+
+def column_conflicts(descriptions: dict[str, Description]) -> list[str]:
+    conflicts: list[str] = []
+    for name, sites in sorted(_holders(descriptions).items()):
+        _merge(name, sites, [], conflicts)
+    return conflicts
+
+
+@contextmanager
+def _listed_in(conflicts: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        conflicts.append(str(error))
+
+
+def _holders(descriptions: dict[str, Description]) -> dict[str, dict[str, DeclaredModality]]:
+    holders: dict[str, dict[str, DeclaredModality]] = defaultdict(dict)
+    for site, description in descriptions.items():
+        for declared in description.modalities:
+            holders[declared.name][site] = declared
+    return holders
 
 
 def _merge(

@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
 from msgspec.structs import replace
 
-from mosaic_server.agreement import Agreement, agree
+from mosaic_server.agreement import Agreement, agree, column_conflicts
 from mosaic_server.certificates import Authority, new_key, pem
 from mosaic_shared.errors import MosaicError
 from mosaic_shared.files import write_atomically
-from mosaic_shared.privacy.identity import is_signed, private_pem
+from mosaic_shared.privacy.identity import private_pem
 from mosaic_shared.records import Record
 from mosaic_shared.study.documents import (
     Document,
@@ -88,7 +88,9 @@ class Consortium:
         """Add a site or renew its certificate, which revokes the one before."""
         register, name = self.register(), enrolment.keys.name
         if not enrolment.is_signed():
-            raise MosaicError(f"The enrolment of {name!r} is not signed by its key. Get it again.")
+            raise MosaicError(
+                f"The enrolment of {name!r} is not signed by its key. Get it again, unedited."
+            )
         for other, enrolled in register.sites.items():
             same_name = other.casefold() == name.casefold()
             same_key = enrolled.enrolment.keys.identity == enrolment.keys.identity
@@ -134,18 +136,28 @@ class Consortium:
         self, columns: Sequence[SiteColumns], settings: Settings
     ) -> tuple[Study, Agreement]:
         """A new run for the sites that described themselves, or all their conflicts."""
+        if not columns:
+            raise MosaicError("Give the columns.json file of each site that is to take part.")
         roster = {each.site: self.enrolled(each.site).enrolment.member for each in columns}
         if len(roster) < len(columns):
             raise MosaicError("Two of the files describe the same site. Give one for each.")
+        problems, descriptions = [], {}
         for each in columns:
-            if not is_signed(roster[each.site].identity, each.description, each.signature):
-                raise MosaicError(f"The columns of {each.site!r} are not signed by its key.")
+            if not each.is_signed_by(roster[each.site].identity):
+                problems.append(
+                    f"The columns of {each.site!r} are not signed by its key. Get them again, "
+                    "unedited."
+                )
+                continue
+            descriptions[each.site] = each.description
             if each.outcome.casefold() != settings.outcome.casefold():
-                raise MosaicError(
+                problems.append(
                     f"{each.site!r} described its columns for the outcome {each.outcome!r}, not "
                     f"{settings.outcome!r}. Ask it to describe them again."
                 )
-        agreed = agree({each.site: each.description for each in columns}, settings)
+        if problems:
+            raise MosaicError("\n".join([*problems, *column_conflicts(descriptions)]))
+        agreed = agree(descriptions, settings)
         members = tuple(roster[site] for site in sorted(roster))
         return Study(secrets.token_hex(8), members, settings, agreed.schema), agreed
 

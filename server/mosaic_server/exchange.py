@@ -21,6 +21,7 @@ POLL_SECONDS = 0.2
 REMINDER_SECONDS = 30.0
 # A node that restarts can lose a message without a word. Asking twice is harmless.
 RESEND_SECONDS = 120.0
+RETRY_SECONDS = 2.0  # after a known loss, so that a node that keeps failing is not flooded
 log = logging.getLogger("mosaic")
 
 
@@ -38,6 +39,7 @@ class Exchange:
         while waiting:
             now, online = time.monotonic(), self._online()
             self.status.update(
+                state="running",
                 round=number,
                 purpose=purpose,
                 connected=tuple(sorted(online)),
@@ -55,8 +57,11 @@ class Exchange:
             sites = sorted(site for site in waiting & online if due[site] <= now)
             messages = [instruction(request, self.job.nodes[site]) for site in sites]
             if messages:
-                asked.update(zip(self.grid.push_messages(messages), sites, strict=False))
-                due.update(dict.fromkeys(sites, now + max(RESEND_SECONDS, now - started)))
+                names, pause = list(self.grid.push_messages(messages)), RETRY_SECONDS
+                if len(names) == len(sites):  # otherwise, which id is whose is unknown
+                    asked.update(zip(names, sites, strict=True))
+                    pause = max(RESEND_SECONDS, now - started)
+                due.update(dict.fromkeys(sites, now + pause))
             before = len(waiting)
             for message in self.grid.pull_messages(list(asked)) if asked else ():
                 site = asked.pop(message.metadata.reply_to_message_id, None)
@@ -64,7 +69,7 @@ class Exchange:
                     continue
                 if message.has_error():
                     log.warning("Round %d lost %s, and will ask it again.", number, site)
-                    due[site] = 0.0
+                    due[site] = now + min(max(RETRY_SECONDS, now - started), REMINDER_SECONDS)
                     continue
                 reply, size = self._checked(message, site, number)
                 waiting.remove(site)

@@ -1,6 +1,7 @@
 """What the ServerApp is told to do, and what it tells of its progress."""
 
 import hashlib
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -54,6 +55,9 @@ class StatusFile:
 
     def __init__(self, out: Path, run: str) -> None:
         self.path, self.status = out / "status.json", Status(run)
+        with suppress(MosaicError):
+            if (earlier := read_status(out)).run == run and earlier.state == "finished":
+                self.status = earlier
 
     def update(self, **changes: object) -> None:
         if (status := replace(self.status, **changes)) != self.status:

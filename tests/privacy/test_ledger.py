@@ -65,13 +65,15 @@ def midway(finished, tmp_path):
 
 
 def test_each_reply_has_its_line_and_carries_the_head(finished, ledger):
-    lines = ledger.path.read_bytes().splitlines()
+    approval, *lines = ledger.path.read_bytes().splitlines()
+    assert json.loads(approval)["event"]["kind"] == "decision"
     for line, (request, replies) in zip(lines, finished.all_rounds, strict=True):
         event, reply = json.loads(line)["event"], next(r for r in replies if r.site == SITE)
         body, head = to_bytes(reply.body), reply.receipt.head
         assert (event["round"], event["query"]) == (request.round, type(request.query).__name__)
         assert (event["bytes"], event["digest"]) == (len(body), hashlib.sha256(body).hexdigest())
-        assert (head.run, head.round, head.lines) == ("a-run", request.round, request.round)
+        assert (head.run, head.round) == (finished.study.run, request.round)
+        assert head.lines == 1 + request.round
         assert head.last_line == hashlib.sha256(line).hexdigest()
         if isinstance(reply.body, Sum):
             size = request.fixed_point(request.query).word_bytes
@@ -122,7 +124,7 @@ def test_a_missing_damaged_or_edited_head_is_found(cli, ledger):
 def test_receipts_expose_an_older_or_a_rewritten_ledger(cli, finished, tmp_path):
     receipts, older = finished.out / "receipts.json", finished.out / "earlier" / "ledger.jsonl"
     assert "--receipts" in cli("ledger", older).succeeded().out
-    cli("ledger", older, "--receipts", receipts).refused("has 2 lines", "signed for")
+    cli("ledger", older, "--receipts", receipts).refused("has 3 lines", "signed for")
     rewritten = Ledger(tmp_path / "ledger.jsonl")
     rewritten.record(Event("declaration", "little"), SITE, Ed25519PrivateKey.generate())
     cli("ledger", rewritten.path, "--receipts", receipts).refused("different keys")
@@ -165,7 +167,9 @@ def test_a_crash_at_any_write_loses_nothing(finished, midway, monkeypatch, write
     uninterrupted = next(reply for reply in finished.all_rounds[2][1] if reply.site == SITE)
     reply = from_bytes(midway().reply(request), Reply)
     assert to_bytes(reply.body) == to_bytes(uninterrupted.body)
-    assert [line.event.round for line in ledger.verified(reply.receipt)[1]] == [1, 2, 3]
+    approval, *lines = ledger.verified(reply.receipt)[1]
+    assert approval.event.kind == "decision"
+    assert [line.event.round for line in lines] == [1, 2, 3]
 
 
 def test_a_refusal_is_recorded_too(cli, midway):

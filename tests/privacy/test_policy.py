@@ -29,10 +29,16 @@ def home(study):
     return SiteFolder(study.out / "sites" / SITE)
 
 
-def first_line(study):
+def description(study):
+    approval, described, *_ = (line.event for line in home(study).ledger.verified()[1])
+    assert (approval.kind, described.query) == ("decision", "Describe")
+    return described
+
+
+def first_reply(study):
     with pytest.raises(PowerCutError):
         study.run(cut_before=2)
-    return home(study).ledger.verified()[1][0].event
+    return description(study)
 
 
 @pytest.mark.parametrize(
@@ -52,14 +58,14 @@ def test_min_count_decides_whether_a_level_leaves(tmp_path, policy, study, decla
     frame = support.cohort(rows=300, sites=1).drop_nulls().with_columns(split=pl.lit("train"))
     ward = pl.when(pl.int_range(pl.len()) < 8).then(pl.lit("burns")).otherwise("ward")
     frame = frame.with_columns(ward=ward)
-    event = first_line(consortium(tmp_path, policy, f"privacy.min_count={study}", frame=frame))
+    event = first_reply(consortium(tmp_path, policy, f"privacy.min_count={study}", frame=frame))
     assert ("burns" in str(event.content)) == declared
 
 
 def test_a_site_under_min_rows_adds_nothing_and_the_study_goes_on(tmp_path):
     study = consortium(tmp_path, "min_rows: 500", "privacy.min_rows=0")
     study.run()
-    event = home(study).ledger.verified()[1][0].event
+    event = description(study)
     assert event.withheld == ("all training rows, as fewer than 500 patients pass the limits",)
     assert not event.content["patterns"]
     assert "1 of 2 sites had too few rows to add any." in load_results(study.out).notes
@@ -93,13 +99,13 @@ def misspelt(folder):
 
 
 def test_a_misspelt_column_bars_the_real_one(tmp_path):
-    assert "the columns sodium, by policy.yaml" in first_line(misspelt(tmp_path)).withheld
+    assert "the columns sodium, by policy.yaml" in first_reply(misspelt(tmp_path)).withheld
     assert "'soduim'" in Policy(columns=("y", "soduim")).notes(["Y", "sodium"])[0]
     assert Policy(columns=("y",)).notes(["Y"]) == Policy().notes(["Y"]) == []
 
 
 def test_a_misspelt_column_is_in_the_sites_notes(tmp_path):
-    first_line(study := misspelt(tmp_path))
+    first_reply(study := misspelt(tmp_path))
     assert "'soduim'" in " ".join(home(study).notes())
 
 
