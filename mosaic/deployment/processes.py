@@ -22,7 +22,7 @@ def tied_to_parent() -> Callable[[], object] | None:
 
 
 class Processes:
-    """Each child leads a process group of its own, which is ended with it."""
+    """Each child leads a process group of its own, which ends with it, as do those below it."""
 
     def __init__(self, logs: Path) -> None:
         self.logs = logs
@@ -59,8 +59,10 @@ class Processes:
         return self._log_path(name).read_text("utf-8", errors="replace")
 
     def kill(self, name: str) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self._running[name].pid, signal.SIGKILL)
+        leader = self._running[name].pid
+        _signal(leader, signal.SIGSTOP)  # so that it starts nothing more
+        for group in reversed(_groups_from(leader)):
+            _signal(group, signal.SIGKILL)
         self._running.pop(name).wait()
 
     def close(self) -> None:
@@ -70,3 +72,22 @@ class Processes:
 
     def _log_path(self, name: str) -> Path:
         return self.logs / f"{name}.log"
+
+
+def _signal(group: int, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(group, number)
+
+
+def _groups_from(leader: int) -> list[int]:
+    """A process group and its descendants' groups. A SuperLink starts its apps in a new one."""
+    processes = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            _, parent, group, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()
+            processes[int(process.name)] = int(parent), int(group)
+    groups = [leader]
+    for above in groups:
+        members = {pid for pid, (_, group) in processes.items() if group == above}
+        groups += {group for parent, group in processes.values() if parent in members} - {*groups}
+    return groups
