@@ -99,7 +99,8 @@ def show_run(run: "Run") -> None:
     for site, notes in run.site_notes.items():
         for note in notes:
             alert("Note", f"at {site}: {note}")
-    say(f"Saved in {run.folder}: metrics.json, model, and each site's own sites/<site>/model.")
+    own = "and each site's own sites/<site>/model" if run.site_notes else "and the sites' receipts"
+    say(f"Saved in {run.folder}: metrics.json, model, {own}.")
 
 
 def _pattern_words(pattern: str, modalities: list[str]) -> str:

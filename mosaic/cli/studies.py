@@ -92,15 +92,15 @@ def rehearse(
 ) -> None:
     """Run `simulate` between real processes, with real keys and TLS, on loopback.
 
-    It takes the same arguments and writes the same RUN folder. runtime=flower uses Flower's
-    SuperLink and SuperNodes.
+    It takes the same arguments and writes the same RUN folder. The default, runtime=direct, runs
+    `serve` and `join`; runtime=flower runs Flower's SuperLink and SuperNodes.
     """
     from mosaic import display
     from mosaic.deployment import rehearsal
 
     chosen = [word for word in overrides or () if word.startswith("runtime=")]
     settings = study_settings(outcome, study, [w for w in overrides or () if w not in chosen])
-    runtime = chosen[-1].removeprefix("runtime=") if chosen else "flower"
+    runtime = chosen[-1].removeprefix("runtime=") if chosen else "direct"
     with display.progress():
         run = rehearsal.rehearse(data, out, settings, runtime, overwrite=overwrite)
     display.show_run(run)

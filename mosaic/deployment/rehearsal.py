@@ -4,6 +4,7 @@ import signal
 from contextlib import closing
 from pathlib import Path
 
+from mosaic.deployment.direct import DirectRuntime
 from mosaic.deployment.runtime import Deployment, Runtime
 from mosaic.run_folder import Run, finished, problem_at, site_folders, staged_run
 from mosaic_shared.errors import MosaicError, SettingsError
@@ -33,8 +34,10 @@ def rehearse(
 
 
 def _runtime(name: str) -> type[Runtime]:
+    if name == "direct":
+        return DirectRuntime
     if name == "flower":
         from mosaic.deployment.flower import FlowerRuntime
 
         return FlowerRuntime
-    raise SettingsError(f"There is no runtime {name!r}. Give runtime=flower.")
+    raise SettingsError(f"There is no runtime {name!r}. Give runtime=direct or runtime=flower.")

@@ -46,12 +46,16 @@ def stamp(message: Message) -> str:
     return message.metadata.message_id
 
 
+def stand_alone() -> None:
+    """Flower builds no message until its runtime has set these."""
+    TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
+
+
 class StandaloneGrid(Grid):
     """A Grid with no SuperLink behind it, and so with no Flower run."""
 
     def __init__(self) -> None:
-        # Flower builds no message until its runtime has set these.
-        TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
+        stand_alone()
 
     def set_run(self, *_: Any, **__: Any) -> NoReturn:
         raise ProtocolError("This Grid has no Flower run.")

@@ -1,0 +1,29 @@
+"""What both ends of a connection check."""
+
+import ipaddress
+import logging
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+
+WARNING_DAYS = 30
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def days_left(certificate: x509.Certificate) -> float:
+    return (certificate.not_valid_after_utc - datetime.now(UTC)) / timedelta(days=1)
+
+
+def warn_if_expiring(certificate: x509.Certificate, whose: str) -> None:
+    if days_left(certificate) < WARNING_DAYS:
+        logging.getLogger("mosaic").warning(
+            "%s certificate is valid only until %s. `mosaic coordinator renew` renews it.",
+            whose,
+            certificate.not_valid_after_utc.date(),
+        )

@@ -1,0 +1,161 @@
+"""A Flower Grid on gRPC with mutual TLS. It carries messages, and does nothing else."""
+
+import logging
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import cast
+
+import grpc
+from cryptography import x509
+from flwr.app import Error, Message
+
+from mosaic_server.consortium import Consortium
+from mosaic_server.job import node_id
+from mosaic_shared.errors import MosaicError, ProtocolError
+from mosaic_shared.protocol.flower import StandaloneGrid, stamp, unwrap, wrap
+from mosaic_shared.protocol.stream import CHANNEL_OPTIONS, SERVICE, check_size, next_message, parts
+from mosaic_shared.protocol.tls import days_left
+
+WAIT_SECONDS = 0.2
+SERVER_OPTIONS = (
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.max_concurrent_streams", 2),
+    ("grpc.so_reuseport", 0),
+)
+Ending = tuple[grpc.StatusCode, str]
+log = logging.getLogger("mosaic")
+
+
+@dataclass(eq=False)
+class _Link:
+    """One site's open stream."""
+
+    outbox: SimpleQueue[Message | Ending] = field(default_factory=SimpleQueue)
+    unanswered: dict[str, Message] = field(default_factory=dict)
+
+
+class DirectGrid(StandaloneGrid):
+    def __init__(self, consortium: Consortium, sites: tuple[str, ...], listen: str) -> None:
+        super().__init__()
+        self._consortium, self._sites = consortium, sites
+        self._links: dict[int, _Link] = {}
+        self._replies: dict[str, Message] = {}
+        self._news = threading.Condition()
+        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            "Check": grpc.unary_unary_rpc_method_handler(self._check),
+            "Join": grpc.stream_stream_rpc_method_handler(self._join),
+        }
+        self._server = grpc.server(
+            ThreadPoolExecutor(4 * len(sites) + 8),
+            [grpc.method_handlers_generic_handler(SERVICE, methods)],
+            options=CHANNEL_OPTIONS + SERVER_OPTIONS,
+        )
+        credentials = grpc.ssl_server_credentials(
+            [(consortium.key.read_bytes(), consortium.certificate.read_bytes())],
+            consortium.authority_certificate.read_bytes(),
+            require_client_auth=True,
+        )
+        try:
+            self._server.add_secure_port(listen, credentials)
+        except RuntimeError as error:
+            raise MosaicError(
+                f"Cannot listen on {listen}. Stop what is using that port, or give --listen."
+            ) from error
+        self._server.start()
+
+    def get_node_ids(self) -> Iterable[int]:
+        with self._news:
+            return list(self._links)
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        pushed = {stamp(message): message for message in messages}
+        with self._news:
+            for name, message in pushed.items():
+                check_size(len(unwrap(message)))
+                if link := self._links.get(message.metadata.dst_node_id):
+                    link.unanswered[name] = message
+                    link.outbox.put(message)
+                else:
+                    self._replies[name] = _lost(message)
+        return list(pushed)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        """Waits a moment for news. Replies that are not asked for any more are dropped."""
+        wanted = list(message_ids)
+        with self._news:
+            self._news.wait_for(lambda: self._replies, WAIT_SECONDS)
+            replies, self._replies = self._replies, {}
+        return [replies[name] for name in wanted if name in replies]
+
+    def close(self, *, finished: bool) -> None:
+        """Unless the study has finished, the sites keep waiting for it to resume."""
+        code = grpc.StatusCode.OK if finished else grpc.StatusCode.UNAVAILABLE
+        with self._news:
+            for link in self._links.values():
+                link.outbox.put((code, "The coordinator has stopped."))
+        self._server.stop(grace=2).wait()
+
+    def _caller(self, context: grpc.ServicerContext) -> str:
+        """The site that the certificate names, if the roster still holds that very certificate."""
+        (pem,) = cast(list[bytes], context.auth_context()["x509_pem_cert"])
+        certificate = x509.load_pem_x509_certificate(pem)
+        site = str(certificate.subject.get_attributes_for_oid(x509.OID_COMMON_NAME)[0].value)
+        enrolled = self._consortium.register().sites.get(site)
+        current = enrolled and x509.load_pem_x509_certificate(enrolled.certificate.encode())
+        if (expired := days_left(certificate) < 0) or certificate != current:
+            problem = "has expired" if expired else "is revoked, or was replaced by a newer one"
+            log.warning("Refused %s: its certificate %s.", site, problem)
+            context.abort(
+                grpc.StatusCode.UNAUTHENTICATED,
+                f"The certificate of {site} {problem}. Ask the coordinator for a new invitation.",
+            )
+        if site not in self._sites:
+            context.abort(grpc.StatusCode.NOT_FOUND, f"{site} is not in the study that is running.")
+        return site
+
+    def _check(self, _: bytes, context: grpc.ServicerContext) -> bytes:
+        self._caller(context)
+        return b""
+
+    def _join(self, incoming: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+        site, link = self._caller(context), _Link()
+        with self._news:
+            if earlier := self._links.get(node_id(site)):
+                self._drop(site, earlier)
+            self._links[node_id(site)] = link
+        if not context.add_callback(lambda: self._drop(site, link)):
+            self._drop(site, link)
+        log.info("%s has connected", site)
+        while isinstance(message := link.outbox.get(), Message):
+            self._caller(context)
+            yield from parts(unwrap(message))
+            try:
+                reply = next_message(incoming)
+            except ProtocolError as error:
+                log.warning("Refused a reply from %s. %s", site, error)
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            if reply is None:
+                context.abort(grpc.StatusCode.UNAVAILABLE, "The stream ended without a reply.")
+            with self._news:
+                if link.unanswered.pop(message.metadata.message_id, None):
+                    answer = Message(wrap(reply), reply_to=message)
+                    self._replies[message.metadata.message_id] = answer
+                    self._news.notify()
+        if message[0] != grpc.StatusCode.OK:
+            context.abort(*message)
+
+    def _drop(self, site: str, link: _Link) -> None:
+        with self._news:
+            if self._links.get(node_id(site)) is link:
+                del self._links[node_id(site)]
+            self._replies |= {name: _lost(message) for name, message in link.unanswered.items()}
+            link.unanswered.clear()
+            self._news.notify()
+        link.outbox.put((grpc.StatusCode.ABORTED, f"Another process has joined as {site}."))
+
+
+def _lost(message: Message) -> Message:
+    return Message(Error(0, "The connection was lost."), reply_to=message)
