@@ -16,7 +16,7 @@ from mosaic_shared.method.moments import PairSums
 from mosaic_shared.method.representation import where_observed
 from mosaic_shared.method.weighting import NoiseSums
 from mosaic_shared.model.model import Model
-from mosaic_shared.model.store import load_model, save_model
+from mosaic_shared.model.store import load_model
 from mosaic_shared.privacy.limits import enough, merge_small_cells, without_extremes
 from mosaic_shared.protocol import queries
 from mosaic_shared.protocol.declarations import Description
@@ -139,7 +139,7 @@ def _scored_test_rows(model: Model, site: Workspace) -> tuple[Rows, Array, Array
 def _calibrate(query: queries.Calibrate, site: Workspace) -> Metrics:
     site.release_memory()
     model = query.model.calibrated(site.training(query.model.schema))
-    save_model(model, site.folder.model)
+    site.folder.keep_model(model, site.run)
     rows, target, score = _scored_test_rows(model, site)
     if reason := _reason_to_withhold(rows, site) or _small_class(rows, model, site):
         site.withheld.append(f"the site's own test metrics: {reason}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
+from urllib.parse import quote
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import (
@@ -16,6 +17,8 @@ from filelock import FileLock
 from mosaic_client.ledger import Event, Ledger
 from mosaic_shared.errors import MosaicError, ProtocolError
 from mosaic_shared.files import write_atomically
+from mosaic_shared.model.model import Model
+from mosaic_shared.model.store import save_model
 from mosaic_shared.privacy.identity import private_pem
 from mosaic_shared.protocol.messages import Body
 from mosaic_shared.records import Record, from_bytes, to_bytes
@@ -70,6 +73,20 @@ class SiteFolder:
 
     def member(self, name: str) -> Member:
         return Member(name, self.identity().public_key().public_bytes_raw())
+
+    def keep_model(self, model: Model, run: str) -> None:
+        """The latest run's model is `model`. An earlier run's moves to earlier-models/<run>."""
+        marker = self.state / "model-run"
+        if (
+            self.model.exists()
+            and marker.exists()
+            and (earlier := marker.read_text("utf-8")) != run
+        ):
+            shelf = self.path / "earlier-models" / quote(earlier, safe="").replace(".", "%2E")
+            shelf.parent.mkdir(exist_ok=True)
+            self.model.rename(shelf)
+        write_atomically(marker, run.encode())
+        save_model(model, self.model)
 
     def run_state(self, study: Study) -> RunState | None:
         file = self._run_file(study)

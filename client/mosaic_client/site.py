@@ -73,7 +73,7 @@ class Site:
 
     def _workspace(self, study: Study, policy: Policy) -> Workspace:
         if self._open is None or self._open[0] != (study, policy):
-            self._open = (study, policy), Workspace(self.data, self.folder, study.settings, policy)
+            self._open = (study, policy), Workspace(self.data, self.folder, study, policy)
         return self._open[1]
 
 

@@ -16,7 +16,7 @@ from mosaic_shared.protocol.queries import NetworkState
 from mosaic_shared.records import to_bytes
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Schema
-from mosaic_shared.study.settings import Settings
+from mosaic_shared.study.terms import Study
 
 if TYPE_CHECKING:
     from mosaic_client.neural import Trainer
@@ -25,8 +25,9 @@ T = TypeVar("T")
 
 
 class Workspace(Disclosure):
-    def __init__(self, data: Path, folder: SiteFolder, settings: Settings, policy: Policy) -> None:
-        super().__init__(data, settings, policy)
+    def __init__(self, data: Path, folder: SiteFolder, study: Study, policy: Policy) -> None:
+        super().__init__(data, study.settings, policy)
+        self.run = study.run
         self.folder, self.digest = folder, rows_digest(self.cohort, self.coarsened.rows)
         self.withheld: list[str] = []  # from the answer in hand, for its line in the ledger
         self._kept: dict[str, tuple[bytes, Any]] = {}

@@ -88,7 +88,7 @@ def revoke(consortium: Folder, site: Name) -> None:
     from mosaic_server.consortium import Consortium
 
     Consortium(consortium).revoke(site)
-    say(f"{site} is off the roster. A study that it belongs to cannot go on.")
+    say(f"{site} is off the roster. Stop any study that is running with it on Flower.")
 
 
 @app.command(cls=Command)

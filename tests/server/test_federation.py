@@ -58,3 +58,15 @@ def test_the_details_of_an_error_stay_at_the_site(data, tmp_path):
     received = b"".join(consortium.grid.received[0])
     assert b"labs.csv" not in received
     assert "'sodium'" in (tmp_path / "run/sites/site01/problem.txt").read_text()
+
+
+def test_a_later_run_keeps_the_sites_earlier_model(data, tmp_path):
+    consortium, site = Consortium(data, tmp_path / "run"), tmp_path / "run/sites/site00"
+    consortium.run()
+    first_run, first_model = consortium.study.run, (site / "model/model.json").read_bytes()
+    settings = replace(consortium.study.settings, preset="paper")
+    consortium.approve(replace(consortium.study, run="second", settings=settings))
+    consortium.out = tmp_path / "second"
+    consortium.run()
+    assert (site / "earlier-models" / first_run / "model.json").read_bytes() == first_model
+    assert (site / "model/model.json").read_bytes() != first_model

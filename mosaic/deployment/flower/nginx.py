@@ -1,12 +1,11 @@
 """The configuration of the nginx that lets sites reach the Fleet API, and nothing else."""
 
-import ipaddress
-from pathlib import Path
 
 from mosaic.deployment.flower.link import TLS_NAME, Link
 from mosaic.deployment.runtime import LOOPBACK
 from mosaic_server.consortium import Register
 from mosaic_shared.errors import MosaicError
+from mosaic_shared.protocol.tls import is_loopback
 
 TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
@@ -71,19 +70,6 @@ def _listeners(register: Register) -> list[str]:
     host, port = register.hosts[0], register.port
     if host.lower() == "localhost":
         return [f"{LOOPBACK}:{port}"]
-    if _is_loopback(host):
+    if is_loopback(host):
         return [register.address]
     return [str(port), *([f"[::]:{port}"] if any(":" in each for each in register.hosts) else [])]
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def _quoted(path: Path) -> str:
-    if "$" in str(path):
-        raise MosaicError(f"nginx would read the $ in {path} as a variable. Rename the folder.")
-    return '"{}"'.format(str(path).replace("\\", "\\\\").replace('"', '\\"'))
