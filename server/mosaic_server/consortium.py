@@ -100,7 +100,7 @@ class Consortium:
                     "run `mosaic coordinator revoke` for it first."
                 )
         key = cast(ec.EllipticCurvePublicKey, load_pem_public_key(enrolment.keys.tls.encode()))
-        authority = self._authority()
+        authority = self.authority()
         certificate = pem(authority.for_site(key, name, days)).decode()
         invitation = Invitation(
             name, register.address, pem(authority.certificate).decode(), certificate
@@ -174,13 +174,13 @@ class Consortium:
     def _authority_key(self) -> Path:
         return self.path / "authority.key"
 
-    def _authority(self) -> Authority:
+    def authority(self) -> Authority:
         key = load_pem_private_key(self._authority_key.read_bytes(), None)
         certificate = x509.load_pem_x509_certificate(self.authority_certificate.read_bytes())
         return Authority(cast(ec.EllipticCurvePrivateKey, key), certificate)
 
     def _certify_hosts(self, hosts: Sequence[str], days: float) -> None:
         key = new_key()
-        certificate = self._authority().for_coordinator(key.public_key(), hosts, days)
+        certificate = self.authority().for_coordinator(key.public_key(), hosts, days)
         write_atomically(self.key, private_pem(key))
         write_atomically(self.certificate, pem(certificate))

@@ -49,7 +49,7 @@ class Link:
             raise MosaicError(
                 f"Cannot listen on {self.address}. Stop what runs there, or change --link-port."
             ) from error
-        key, authority = new_key(), self.consortium._authority()
+        key, authority = new_key(), self.consortium.authority()
         issued = authority.for_coordinator(key.public_key(), [LOOPBACK, TLS_NAME], AUTHORITY_DAYS)
         write_atomically(self.home / "link.key", private_pem(key))
         write_atomically(self.home / "link.crt", pem(issued))

@@ -1,6 +1,5 @@
 """The configuration of the nginx that lets sites reach the Fleet API, and nothing else."""
 
-
 from mosaic.deployment.flower.link import TLS_NAME, Link
 from mosaic.deployment.runtime import LOOPBACK
 from mosaic_server.consortium import Register
@@ -73,3 +72,9 @@ def _listeners(register: Register) -> list[str]:
     if is_loopback(host):
         return [register.address]
     return [str(port), *([f"[::]:{port}"] if any(":" in each for each in register.hosts) else [])]
+
+
+def _quoted(path: Path) -> str:
+    if "$" in str(path):
+        raise MosaicError(f"nginx would read the $ in {path} as a variable. Rename the folder.")
+    return '"{}"'.format(str(path).replace("\\", "\\\\").replace('"', '\\"'))
