@@ -86,7 +86,7 @@ class Policy(Record, frozen=True):
 
 def read_policy(data: Path) -> Policy:
     """A file that may be meant as a policy is followed to the letter, or stops the site."""
-    found = {path.name for path in data.iterdir() if LIKE_A_POLICY.fullmatch(path.name)}
+    found = {path.name for path in data.glob("*") if LIKE_A_POLICY.fullmatch(path.name)}
     if misnamed := sorted(found - {POLICY_FILE}):
         raise PolicyError(
             f"{data / misnamed[0]} looks like a policy, but only {POLICY_FILE} is read. Rename "

@@ -1,5 +1,7 @@
 """The configuration of the nginx that lets sites reach the Fleet API, and nothing else."""
 
+from pathlib import Path
+
 from mosaic.deployment.flower.link import TLS_NAME, Link
 from mosaic.deployment.runtime import LOOPBACK
 from mosaic_server.consortium import Register
