@@ -33,7 +33,9 @@ def to_parts(record: object) -> tuple[Any, Arrays]:
 
 
 def from_parts(plain: Any, arrays: Arrays, kind: type[T]) -> T:
-    return msgspec.convert(plain, kind, dec_hook=lambda _, name: arrays[name])
+    """An array is named once, so that a record is never much larger than its bytes."""
+    unused = dict(arrays)
+    return msgspec.convert(plain, kind, dec_hook=lambda _, name: unused.pop(name))
 
 
 def to_bytes(record: object) -> bytes:

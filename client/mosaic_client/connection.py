@@ -5,7 +5,7 @@ import http.client
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -13,6 +13,7 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from mosaic_client.enrolment import Hospital
 from mosaic_shared.errors import MosaicError
@@ -26,10 +27,6 @@ NOT_YET_VALID, EXPIRED, WRONG_NAME, WRONG_ADDRESS = 9, 10, 62, 64
 
 class UnreachableError(MosaicError):
     """A fault that may pass, so that a site waits rather than stops."""
-
-    def __init__(self, message: str, pause: float = 0.05) -> None:
-        super().__init__(message)
-        self.pause = pause
 
 
 @dataclass(frozen=True)
@@ -48,11 +45,7 @@ class Route:
         host, port = address.hostname or "", address.port or 443
         if not (proxy or is_loopback(host) or proxy_bypass_environment(host)):
             proxy = getproxies_environment().get("https")
-        if proxy and not (proxy := proxy if "://" in proxy else f"http://{proxy}").startswith(
-            "http://"
-        ):
-            raise MosaicError("The proxy must be an HTTP one. Give it as http://HOST:PORT.")
-        return cls(invitation, hospital.tls_key, host, port, proxy)
+        return cls(invitation, hospital.tls_key, host, port, _proxy_url(proxy) if proxy else None)
 
     def check(self) -> None:
         for _ in self.steps():
@@ -60,13 +53,13 @@ class Route:
 
     def steps(self) -> Iterator[str]:
         """Say what each step found. Raise at the first that fails."""
-        yield _validity(self._own_certificate(), "This site's")
+        yield _validity(self.own_certificate(), "This site's")
         with closing(self._connect()) as connection:
             via = " through the proxy" if self.proxy else ""
             yield f"{self.invitation.address} is reachable{via}."
             yield _validity(self._shake_hands(connection), "The coordinator's")
 
-    def _own_certificate(self) -> x509.Certificate:
+    def own_certificate(self) -> x509.Certificate:
         remedy = "Ask the coordinator for a new invitation, and run `mosaic site accept`."
         try:
             own = x509.load_pem_x509_certificate(self.invitation.certificate.encode())
@@ -80,6 +73,8 @@ class Route:
             raise MosaicError(
                 f"This site's certificate is from a foreign authority. {remedy}"
             ) from error
+        if own.public_key() != load_pem_private_key(self.key.read_bytes(), None).public_key():
+            raise MosaicError(f"This site's certificate is for another site's key. {remedy}")
         if days_left(own) < 0:
             day = f"{own.not_valid_after_utc:%Y-%m-%d}"
             raise MosaicError(f"This site's certificate expired on {day}. {remedy}")
@@ -134,6 +129,14 @@ class Route:
             "is from a foreign authority, not the invitation's. Check the address, and have any "
             "proxy that inspects TLS leave it alone."
         )
+
+
+def _proxy_url(proxy: str) -> str:
+    url = proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(ValueError):
+        if (parts := urlsplit(url)).scheme == "http" and parts.hostname and parts.port != 0:
+            return url
+    raise MosaicError("The proxy must be an HTTP one. Give it as http://HOST:PORT.")
 
 
 def _validity(certificate: x509.Certificate, whose: str) -> str:

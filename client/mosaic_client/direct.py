@@ -1,7 +1,9 @@
 """A site on the direct runtime: one outbound connection, on which it answers and runs nothing."""
 
 import logging
+import os
 import time
+from functools import cache
 from queue import SimpleQueue
 
 import grpc
@@ -16,6 +18,7 @@ from mosaic_shared.protocol.stream import CHANNEL_OPTIONS, SERVICE, next_message
 from mosaic_shared.records import from_bytes
 
 CALL_SECONDS = 10
+PAUSE_SECONDS = 1
 CLIENT_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 5_000),
@@ -31,10 +34,13 @@ log = logging.getLogger("mosaic")
 
 
 def open_channel(route: Route) -> grpc.Channel:
+    route.own_certificate()  # without one, gRPC aborts the whole process
     invitation = route.invitation
     credentials = grpc.ssl_channel_credentials(
         invitation.authority.encode(), route.key.read_bytes(), invitation.certificate.encode()
     )
+    # The route has weighed no_proxy already. gRPC would let it overrule even a given proxy.
+    os.environ["no_grpc_proxy"] = ""  # noqa: SIM112
     proxy = ("grpc.http_proxy", route.proxy) if route.proxy else ("grpc.enable_http_proxy", 0)
     options = (*CHANNEL_OPTIONS, *CLIENT_OPTIONS, proxy)
     return grpc.secure_channel(f"dns:///{invitation.address}", credentials, options)
@@ -45,33 +51,49 @@ def ask_admission(channel: grpc.Channel, *, wait: bool = False) -> None:
     try:
         call(b"", timeout=CALL_SECONDS, wait_for_ready=wait)
     except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.UNAVAILABLE and not wait:
+            # gRPC's server closes a failed handshake without an alert.
+            raise UnreachableError(
+                f"{_explained(error)} It hangs up on a certificate that has expired by its own "
+                "clock: compare both clocks, or ask for a new invitation."
+            ) from error
         raise _explained(error) from error
 
 
 def join(hospital: Hospital, route: Route) -> None:
     """Answer until the study ends. A lost connection is waited out; a refusal is an error."""
     stand_alone()
-    responder, told = _Responder(hospital), ""
+    responder = _Responder(hospital)
     with open_channel(route) as channel:
         while True:
+            _await_admission(route, channel)
+            log.info("Connected to %s", route.invitation.address)
             try:
-                try:
-                    route.check()
-                except UnreachableError as error:
-                    told = _tell_once(error, told)
-                ask_admission(channel, wait=True)
-                log.info("Connected to %s", route.invitation.address)
-                told = ""
                 return responder.serve(channel)
             except UnreachableError as error:
-                told = told or _tell_once(error, told)
-                time.sleep(error.pause)
+                _warn(str(error))
+                time.sleep(PAUSE_SECONDS)
+            except MosaicError as error:
+                raise MosaicError(f"{hospital.name} has left the study. {error}") from error
 
 
-def _tell_once(error: UnreachableError, told: str) -> str:
-    if str(error) != told:
-        log.warning("%s This site keeps trying.", error)
-    return str(error)
+def _await_admission(route: Route, channel: grpc.Channel) -> None:
+    """gRPC paces the attempts. The check explains the wait, or finds a fault that will not pass."""
+    warn_once = cache(_warn)
+    while True:
+        try:
+            route.check()
+        except UnreachableError as error:
+            warn_once(str(error))
+        try:
+            return ask_admission(channel, wait=True)
+        except UnreachableError as error:
+            warn_once(str(error))
+            time.sleep(PAUSE_SECONDS)
+
+
+def _warn(problem: str) -> None:
+    log.warning("%s This site keeps trying.", problem)
 
 
 class _Responder:
@@ -110,5 +132,7 @@ def _explained(error: grpc.RpcError) -> MosaicError:
     if error.code() in FINAL:
         return MosaicError(f"The connection was refused. {error.details()}")
     if error.code() == grpc.StatusCode.NOT_FOUND:
-        return UnreachableError(f"{error.details()}", pause=5)
-    return UnreachableError(f"The coordinator does not answer ({error.details()}).")
+        return UnreachableError(f"{error.details()}")
+    return UnreachableError(
+        f"The coordinator does not answer ({str(error.details()).rstrip('.')})."
+    )

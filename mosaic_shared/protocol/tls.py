@@ -21,9 +21,10 @@ def days_left(certificate: x509.Certificate) -> float:
 
 
 def warn_if_expiring(certificate: x509.Certificate, whose: str) -> None:
-    if days_left(certificate) < WARNING_DAYS:
+    if (days := days_left(certificate)) < WARNING_DAYS:
         logging.getLogger("mosaic").warning(
-            "%s certificate is valid only until %s. `mosaic coordinator renew` renews it.",
+            "%s certificate %s %s. `mosaic coordinator renew` renews it.",
             whose,
+            "expired on" if days < 0 else "is valid only until",
             certificate.not_valid_after_utc.date(),
         )

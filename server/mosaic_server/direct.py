@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import cast
+from typing import NoReturn, cast
 
 import grpc
 from cryptography import x509
@@ -25,6 +25,7 @@ SERVER_OPTIONS = (
     ("grpc.max_concurrent_streams", 2),
     ("grpc.so_reuseport", 0),
 )
+ACCEPT = "run `mosaic site accept`, and join again"
 Ending = tuple[grpc.StatusCode, str]
 log = logging.getLogger("mosaic")
 
@@ -104,14 +105,12 @@ class DirectGrid(StandaloneGrid):
         certificate = x509.load_pem_x509_certificate(pem)
         site = str(certificate.subject.get_attributes_for_oid(x509.OID_COMMON_NAME)[0].value)
         enrolled = self._consortium.register().sites.get(site)
-        current = enrolled and x509.load_pem_x509_certificate(enrolled.certificate.encode())
-        if (expired := days_left(certificate) < 0) or certificate != current:
-            problem = "has expired" if expired else "is revoked, or was replaced by a newer one"
-            log.warning("Refused %s: its certificate %s.", site, problem)
-            context.abort(
-                grpc.StatusCode.UNAUTHENTICATED,
-                f"The certificate of {site} {problem}. Ask the coordinator for a new invitation.",
-            )
+        if not enrolled:
+            _refuse(context, site, "is revoked. Ask the coordinator to enrol the site again")
+        if certificate != x509.load_pem_x509_certificate(enrolled.certificate.encode()):
+            _refuse(context, site, f"was replaced. Get the newest invitation, {ACCEPT}")
+        if days_left(certificate) < 0:
+            _refuse(context, site, f"has expired. Ask the coordinator to renew it, {ACCEPT}")
         if site not in self._sites:
             context.abort(grpc.StatusCode.NOT_FOUND, f"{site} is not in the study that is running.")
         return site
@@ -132,20 +131,16 @@ class DirectGrid(StandaloneGrid):
         while isinstance(message := link.outbox.get(), Message):
             self._caller(context)
             yield from parts(unwrap(message))
-            try:
-                reply = next_message(incoming)
-            except ProtocolError as error:
-                log.warning("Refused a reply from %s. %s", site, error)
-                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-            if reply is None:
-                context.abort(grpc.StatusCode.UNAVAILABLE, "The stream ended without a reply.")
-            with self._news:
-                if link.unanswered.pop(message.metadata.message_id, None):
-                    answer = Message(wrap(reply), reply_to=message)
-                    self._replies[message.metadata.message_id] = answer
-                    self._news.notify()
+            self._answer(link, message, _reply(site, incoming, context))
+            del message  # it may be large, and the next may be long in coming
         if message[0] != grpc.StatusCode.OK:
             context.abort(*message)
+
+    def _answer(self, link: _Link, message: Message, reply: bytes) -> None:
+        with self._news:
+            if link.unanswered.pop(message.metadata.message_id, None):
+                self._replies[message.metadata.message_id] = Message(wrap(reply), reply_to=message)
+                self._news.notify()
 
     def _drop(self, site: str, link: _Link) -> None:
         with self._news:
@@ -154,7 +149,25 @@ class DirectGrid(StandaloneGrid):
             self._replies |= {name: _lost(message) for name, message in link.unanswered.items()}
             link.unanswered.clear()
             self._news.notify()
-        link.outbox.put((grpc.StatusCode.ABORTED, f"Another process has joined as {site}."))
+        ousted = f"Another process has joined as {site}. Run one `mosaic join` for each site."
+        link.outbox.put((grpc.StatusCode.ABORTED, ousted))
+
+
+def _reply(site: str, incoming: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    try:
+        reply = next_message(incoming)
+    except ProtocolError as error:
+        log.warning(problem := f"The reply from {site} cannot be used. {error}")
+        context.abort(grpc.StatusCode.INVALID_ARGUMENT, problem)
+    if reply is None:
+        context.abort(grpc.StatusCode.UNAVAILABLE, "The stream ended without a reply.")
+    return reply
+
+
+def _refuse(context: grpc.ServicerContext, site: str, fault: str) -> NoReturn:
+    problem = f"The certificate of {site} {fault}."
+    log.warning("Refused a connection. %s", problem)
+    context.abort(grpc.StatusCode.UNAUTHENTICATED, problem)
 
 
 def _lost(message: Message) -> Message:

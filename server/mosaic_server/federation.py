@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from mosaic_server.exchange import Exchange
 from mosaic_server.journal import Journal, Result
-from mosaic_shared.errors import ProtocolError
+from mosaic_shared.errors import ProtocolError, UnsignedKeyError
 from mosaic_shared.privacy.masking import SignedKey, check_keys
 from mosaic_shared.privacy.receipts import Receipt
 from mosaic_shared.protocol.fixed_point import FixedPoint, fraction_bits_for
@@ -43,10 +43,10 @@ class Federation:
         return unflatten(fixed_point.decode(words), zeros)
 
     def declarations(self, query: DeclarationQuery[T]) -> dict[str, T]:
-        bodies = cast(list[Declaration], self._round(self._next_request(query), self._declared))
+        result = self._round(self._next_request(query), lambda each: self._declared(each, query))
+        bodies = cast(list[Declaration], result)
         if self.rounds == 1:
-            self._keys = tuple(body.key for body in bodies if body.key)
-            check_keys(self.study, self._keys)
+            self._keys = self._checked_keys(bodies)
         declared: list[T] = [from_bytes(b.content.tobytes(), query.declares) for b in bodies]
         return dict(zip(self.study.sites, declared, strict=True))
 
@@ -91,13 +91,30 @@ class Federation:
             )
         return data
 
-    def _declared(self, replies: Iterable[Reply]) -> tuple[Body, ...]:
+    def _declared(
+        self, replies: Iterable[Reply], query: DeclarationQuery[Any]
+    ) -> tuple[Declaration, ...]:
+        """Checked before the journal takes them, or a bad one would be replayed for ever."""
         contents = {}
         for reply in replies:
             if not isinstance(reply.body, Declaration):
                 raise ProtocolError(f"Site {reply.site!r} sent a sum where none was asked for.")
+            try:
+                from_bytes(reply.body.content.tobytes(), query.declares)
+            except ProtocolError as error:
+                raise ProtocolError(f"Site {reply.site!r} sent a malformed declaration.") from error
+            if self.rounds == 1 and not reply.body.key:
+                raise UnsignedKeyError(repr(reply.site))
             contents[reply.site] = reply.body
-        return tuple(contents[site] for site in self.study.sites)
+        bodies = tuple(contents[site] for site in self.study.sites)
+        if self.rounds == 1:
+            self._checked_keys(bodies)
+        return bodies
+
+    def _checked_keys(self, bodies: Iterable[Declaration]) -> tuple[SignedKey, ...]:
+        keys = tuple(body.key for body in bodies if body.key)
+        check_keys(self.study, keys)
+        return keys
 
 
 def _added(replies: Iterable[Reply], fixed_point: FixedPoint, length: int) -> tuple[Sum]:
