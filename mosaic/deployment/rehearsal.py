@@ -17,13 +17,14 @@ def rehearse(
     data: Path, out: Path, settings: Settings, runtime: str, *, overwrite: bool = False
 ) -> Run:
     start, sites = _runtime(runtime), site_folders(data)
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that these too clean up, as Ctrl-C does
-        signal.signal(ending, signal.default_int_handler)
+    interrupts = _watch_interrupts()
     with staged_run(data, out, overwrite=overwrite) as stage:
         deployment = Deployment.create(sites, stage, settings)
         with closing(start(deployment)) as running:
             try:
                 running.start()
+                if interrupts:  # Python discards an exception that is raised while it forks
+                    raise KeyboardInterrupt
                 running.wait()
             except MosaicError as error:
                 raise problem_at(deployment.hospitals) or error from None
@@ -31,6 +32,19 @@ def rehearse(
             for name in SETUP_FILES:
                 (hospital.folder.path / name).unlink()
         return finished(stage, out, deployment.hospitals)
+
+
+def _watch_interrupts() -> list[int]:
+    """Make SIGTERM and SIGHUP clean up as Ctrl-C does. The list gains each signal that comes."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, interrupt)
+    return received
 
 
 def _runtime(name: str) -> type[Runtime]:
