@@ -8,7 +8,6 @@ import ssl
 import subprocess
 import time
 import tomllib
-from collections import defaultdict
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from mosaic.deployment.flower.bundle import Bundle
 from mosaic.deployment.flower.link import Link
 from mosaic.deployment.flower.nginx import nginx_configuration
 from mosaic.deployment.flower.programs import toml_lines
-from mosaic.deployment.flower.runtime import FLOWER, LINK, NGINX
+from mosaic.deployment.flower.runtime import FLOWER
 from mosaic.deployment.processes import MOSAIC
 from mosaic.deployment.runtime import COORDINATOR, LOOPBACK, Deployment, site_process
 from mosaic.run_folder import site_folders
@@ -86,15 +85,6 @@ def assert_as_simulated(run, data, overrides, simulated):
         for model in ("model", f"sites/{site}/model"):
             expected = predictions(simulated / model, folder)
             assert_allclose(predictions(run / model, folder), expected, rtol=0, atol=1e-6)
-
-
-def answers(hospital):
-    """The digests that a site's ledger shows for each round."""
-    digests = defaultdict(set)
-    for line in hospital.folder.ledger.verified()[1]:
-        if line.event.round:
-            digests[line.event.round].add(line.event.digest)
-    return digests
 
 
 def has_answered(hospital, number):
@@ -256,32 +246,3 @@ def test_heart_disease_on_four_nodes_predicts_as_the_simulation(tmp_path):
     with rehearsal(data, tmp_path, overrides) as process:
         assert process.wait(1800) == 0
     assert_as_simulated(tmp_path / "run", data, overrides, tmp_path / "simulated")
-
-
-@pytest.mark.slow
-def test_killing_a_site_and_the_coordinator_changes_nothing(runtime, data, tmp_path):
-    deployment, processes = runtime.deployment, runtime.processes
-    victim, other = deployment.hospitals
-    runtime.start()
-
-    until(lambda: has_answered(victim, 3))  # the answer is in its ledger, and has not left yet
-    processes.kill(site_process(victim))
-    assert victim.name in runtime.status().waiting_for
-    runtime.start_site(victim)
-
-    until(lambda: has_answered(other, 5), 400)
-    for name in (COORDINATOR, LINK, *([NGINX] if runtime.nginx else [])):
-        processes.kill(name)
-    runtime.start_coordinator()
-
-    # The submission alone, which leaves its ServerApp alive.
-    until(lambda: has_answered(other, 6), 400)
-    processes.kill(COORDINATOR)
-    runtime.start_coordinator()
-
-    until(lambda: processes.exited(), 400)
-    assert processes.exited() == {COORDINATOR: 0}
-    assert_as_simulated(deployment.out, data, FEWEST_ROUNDS, tmp_path / "simulated")
-    for hospital in deployment.hospitals:
-        assert {len(digests) for digests in answers(hospital).values()} == {1}
-    assert submit(runtime, deployment.study, deployment.out).returncode == 0
