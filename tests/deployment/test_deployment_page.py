@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sysconfig
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,11 +19,14 @@ from mosaic.deployment.processes import MOSAIC, Processes
 from mosaic.deployment.runtime import LOOPBACK, free_port
 from mosaic_server.consortium import Consortium
 from mosaic_server.job import read_status
+from tests.deployment.studies import until, working_in
 from tests.support import cohort, write_sites
 
 ROOT = Path(__file__).parents[2]
 PATH = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path(), "/usr/sbin"])
 STEP_SECONDS = 900
+HEADING = r"# Step (\d+), (coordinator|hospital)(?:, (direct|Flower))?(, keeps running)?"
+needs_nginx = pytest.mark.skipif(not shutil.which("nginx", path=PATH), reason="nginx is absent")
 
 
 @dataclass(frozen=True, order=True)
@@ -34,18 +37,20 @@ class Step:
     script: str
 
 
-def steps():
+def steps(runtime):
     page, found = (ROOT / "docs" / "deployment.md").read_text("utf-8"), []
     for script in re.findall(r"^```sh\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
-        heading = re.match(r"# Step (\d+), (coordinator|hospital)(, keeps running)?", script)
+        heading = re.match(HEADING, script)
         assert heading, f"This block does not say when it is run, and by whom:\n{script}"
-        found.append(Step(int(heading[1]), heading[2], bool(heading[3]), script))
+        if heading[3] in (None, runtime):
+            found.append(Step(int(heading[1]), heading[2], bool(heading[4]), script))
     return sorted(found)
 
 
-def test_the_steps_are_numbered_without_a_gap():
-    numbers = [step.number for step in steps()]
-    assert numbers and numbers == list(range(len(numbers)))
+@pytest.mark.parametrize("runtime", ["direct", "Flower"])
+def test_the_steps_are_numbered_without_a_gap(runtime):
+    numbers = {step.number for step in steps(runtime)}
+    assert numbers and numbers == set(range(len(numbers)))
 
 
 def test_the_nginx_file_is_what_the_command_prints(tmp_path):
@@ -59,13 +64,16 @@ def test_the_nginx_file_is_what_the_command_prints(tmp_path):
     assert path.read_text("utf-8") == expected
 
 
-def test_compose_publishes_only_nginx_and_cannot_change_the_data():
+def test_compose_publishes_only_one_port_and_cannot_change_the_data():
     services = yaml.safe_load((ROOT / "deploy" / "compose.yaml").read_text("utf-8"))["services"]
     published = {name: each["ports"] for name, each in services.items() if "ports" in each}
-    assert published == {"nginx": ["${MOSAIC_PORT:-8443}:${MOSAIC_PORT:-8443}"]}
+    assert published == {
+        name: ["${MOSAIC_PORT:-8443}:${MOSAIC_PORT:-8443}"] for name in ("serve", "nginx")
+    }
     assert services["link"]["network_mode"] == "service:nginx"
-    mounts = {mount["target"]: mount for mount in services["node"]["volumes"]}
-    assert mounts["/srv/mosaic/data"]["read_only"]
+    for name in ("join", "node"):
+        mounts = {mount["target"]: mount for mount in services[name]["volumes"]}
+        assert mounts["/srv/mosaic/data"]["read_only"]
 
 
 def post(coordinator, hospitals):
@@ -99,19 +107,11 @@ def finish(processes, names):
         time.sleep(0.1)
 
 
-def working_in(folder):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if (process / "cwd").readlink().is_relative_to(folder):
-                found.append((process / "cmdline").read_bytes())
-    return found
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("nginx", path=PATH), reason="nginx is not installed")
-def test_the_page_completes_a_study(tmp_path):
-    data = write_sites(cohort(), tmp_path / "data")
+@pytest.mark.parametrize(
+    "runtime", ["direct", pytest.param("Flower", marks=[pytest.mark.slow, needs_nginx])]
+)
+def test_the_page_completes_a_study(tmp_path, runtime):
+    data = write_sites(cohort(sites=2), tmp_path / "data")
     coordinator = tmp_path / "coordinator"
     hospitals = [tmp_path / site.name for site in sorted(data.iterdir())]
     for folder in (coordinator, *hospitals):
@@ -132,20 +132,19 @@ def test_the_page_completes_a_study(tmp_path):
     }
 
     with closing(Processes(tmp_path / "logs")) as processes:
-        for step in steps():
+        for index, step in enumerate(steps(runtime)):
             folders = hospitals if step.party == "hospital" else [coordinator]
-            names = [f"step-{step.number}-{folder.name}" for folder in folders]
+            names = [f"step-{step.number}-{folder.name}-{index}" for folder in folders]
             for name, folder in zip(names, folders, strict=True):
                 confirming = f"cd {shlex.quote(str(folder))}; exec <<< y\n{step.script}"
                 processes.start(name, ["bash", "-euc", confirming], shared | variables[folder])
             if not step.keeps_running:
                 finish(processes, names)
                 post(coordinator, hospitals)
+            elif runtime == "direct":  # "once the coordinator is serving"
+                until((coordinator / "runs" / "study" / "status.json").exists)
 
     assert read_status(coordinator / "runs" / "study").state == "finished"
     for hospital in hospitals:
         assert pl.read_csv(hospital / "predictions.csv")["prediction"].std() > 0
-    deadline = time.monotonic() + 10
-    while (left := working_in(tmp_path)) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert not left
+    until(lambda: not working_in(tmp_path), seconds=10)
