@@ -20,6 +20,7 @@ from mosaic_shared.protocol.stream import CHANNEL_OPTIONS, SERVICE, check_size, 
 from mosaic_shared.protocol.tls import days_left
 
 WAIT_SECONDS = 0.2
+FAREWELL_SECONDS = 8.0  # longer than a site's pause between attempts to connect
 SERVER_OPTIONS = (
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     ("grpc.max_concurrent_streams", 2),
@@ -93,10 +94,21 @@ class DirectGrid(StandaloneGrid):
 
     def close(self, *, finished: bool) -> None:
         """Unless the study has finished, the sites keep waiting for it to resume."""
-        code = grpc.StatusCode.OK if finished else grpc.StatusCode.UNAVAILABLE
+        ending = (
+            grpc.StatusCode.OK if finished else grpc.StatusCode.UNAVAILABLE,
+            "The coordinator has stopped.",
+        )
+        told: set[int] = set()
         with self._news:
-            for link in self._links.values():
-                link.outbox.put((code, "The coordinator has stopped."))
+            # After a restart the journal may finish the study before any site is back.
+            while self._news.wait_for(
+                lambda: self._links.keys() - told, FAREWELL_SECONDS * finished
+            ):
+                for node in self._links.keys() - told:
+                    self._links[node].outbox.put(ending)
+                    told.add(node)
+                if len(told) == len(self._sites):
+                    break
         self._server.stop(grace=2).wait()
 
     def _caller(self, context: grpc.ServicerContext) -> str:
@@ -125,6 +137,7 @@ class DirectGrid(StandaloneGrid):
             if earlier := self._links.get(node_id(site)):
                 self._drop(site, earlier)
             self._links[node_id(site)] = link
+            self._news.notify()
         if not context.add_callback(lambda: self._drop(site, link)):
             self._drop(site, link)
         log.info("%s has connected", site)
