@@ -18,7 +18,15 @@ if TYPE_CHECKING:
 
 SHOWN_PATTERNS = 10
 QUIET_SECONDS = 2.0
-HEADINGS = {"auroc": "AUROC", "log_loss": "Log loss", "mse": "MSE", "r2": "R²"}
+HEADINGS = {
+    "auroc": "AUROC",
+    "accuracy": "Accuracy",
+    "log_loss": "Log loss",
+    "deviance": "Deviance",
+    "c_index": "C-index",
+    "mse": "MSE",
+    "r2": "R²",
+}
 
 out = Console(highlight=False)
 err = Console(stderr=True, highlight=False)
@@ -64,7 +72,13 @@ def progress() -> Iterator[None]:
 
 def show_run(run: "Run") -> None:
     results = run.results
-    kind = f"binary; the event is {results.event_level}" if results.event_level else "continuous"
+    kind = {
+        "gaussian": "continuous",
+        "binomial": f"binary; the event is {results.event_level}",
+        "poisson": "a count",
+        "multiclass": f"{len(results.classes)} classes",
+        "survival": f"survival; risks are by time {results.horizon or 0:g}",
+    }[results.family]
     say(f"Outcome {results.outcome} ({kind})", "bold")
     say(
         f"Trained on {results.training_rows:,} rows ({results.labelled_rows:,} labelled) in "
@@ -82,7 +96,7 @@ def show_run(run: "Run") -> None:
             f"{before:.3f} to {after:.3f}, keeping the weights of round {kept.round}."
         )
     if results.overall.rows:
-        _show_table("Site", [*results.by_site.items(), ("All sites", results.overall)])
+        show_table("Site", [*results.by_site.items(), ("All sites", results.overall)])
         patterns = [
             (_pattern_words(name, list(results.ranks)), metrics)
             for name, metrics in results.by_pattern.items()
@@ -90,7 +104,7 @@ def show_run(run: "Run") -> None:
         ]
         if patterns:
             title = "Commonest patterns" if len(patterns) > SHOWN_PATTERNS else "Pattern"
-            _show_table(title, patterns[:SHOWN_PATTERNS])
+            show_table(title, patterns[:SHOWN_PATTERNS])
         out.line()
     else:
         say(f"Not evaluated: {results.overall.note}.")
@@ -111,7 +125,7 @@ def _pattern_words(pattern: str, modalities: list[str]) -> str:
     return f"all but {', '.join(absent)}" if absent else "all modalities"
 
 
-def _show_table(title: str, cells: list[tuple[str, "Metrics"]]) -> None:
+def show_table(title: str, cells: list[tuple[str, "Metrics"]]) -> None:
     shown = [key for key in HEADINGS if any(getattr(m, key) is not None for _, m in cells)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column(title, overflow="fold")

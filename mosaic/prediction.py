@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
+from msgspec.structs import replace
 
 from mosaic.config import resolve_settings
 from mosaic_client.scoring import Predictions, score_folder
@@ -21,13 +22,21 @@ def predict(
     overrides: Sequence[str] = (),
     *,
     accept_units: bool = False,
+    explain: bool = False,
 ) -> Predictions:
     _check_destination(out, data)
-    if not all(override.startswith("reading.") for override in overrides):
-        raise SettingsError("Only reading.* settings apply to prediction; the model has the rest.")
+    if not all(override.startswith(("reading.", "horizon=")) for override in overrides):
+        raise SettingsError(
+            "Only reading.* and horizon apply to prediction; the model has the rest."
+        )
     model = load_model(model_folder)
-    reading = resolve_settings(overrides=overrides, base=model.settings).reading
-    predictions = score_folder(model, data, reading, accept_units=accept_units)
+    settings = resolve_settings(overrides=overrides, base=model.settings)
+    settings.check()
+    if settings.horizon:
+        model = replace(model, outcome=replace(model.outcome, horizon=settings.horizon))
+    predictions = score_folder(
+        model, data, settings.reading, accept_units=accept_units, explain=explain
+    )
     write_atomically(out, _inert(predictions.table).write_csv().encode())
     return predictions
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mosaic_client.evaluation import scored_test_rows
 from mosaic_client.workspace import Workspace
 from mosaic_shared.arrays import Array
-from mosaic_shared.errors import DataError, ProtocolError
+from mosaic_shared.errors import ProtocolError
+from mosaic_shared.method.cox import cox_curvature
 from mosaic_shared.method.curvature import Curvature
 from mosaic_shared.method.distributions import PowerSums
 from mosaic_shared.method.features import one_hot, schema_of
@@ -15,6 +17,7 @@ from mosaic_shared.method.metrics import Metrics, Tally
 from mosaic_shared.method.moments import PairSums
 from mosaic_shared.method.representation import where_observed
 from mosaic_shared.method.weighting import NoiseSums
+from mosaic_shared.model.calibrating import calibrated
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import load_model
 from mosaic_shared.privacy.limits import enough, merge_small_cells, without_extremes
@@ -45,9 +48,11 @@ def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:
         for column in cells.T[: len(modality.numeric)]
     ]
     # Clipping would erase a site's few events.
-    limits = [site.limits.min_count] * len(numbers) + [1 if pilot.binary else site.limits.min_count]
+    binary = pilot.family in ("binomial", "survival")
+    limits = [site.limits.min_count] * len(numbers) + [1 if binary else site.limits.min_count]
+    outcome = 0 * rows.outcome if pilot.family == "multiclass" else rows.outcome
     columns = []
-    for column, least, bounds in zip([*numbers, rows.outcome], limits, pilot.bounds.T, strict=True):
+    for column, least, bounds in zip([*numbers, outcome], limits, pilot.bounds.T, strict=True):
         filled = ~np.isnan(column)
         columns.append(without_extremes(column[filled], rows.patient[filled], least).clip(*bounds))
     return columns
@@ -59,7 +64,11 @@ def _pilot(query: queries.Pilot, site: Workspace) -> queries.PilotSums:
     columns = PowerSums.of(_pilot_columns(query, site))
     present = np.stack([part.observed.sum(axis=0, dtype=float) for part in (rows, rows.labelled())])
     coarser = bool(site.coarsened.withheld)
-    return queries.PilotSums(len(rows), present, columns, float(len(rows) > 0), float(coarser))
+    labelled = rows.labelled()
+    duration = without_extremes(labelled.durations, labelled.patient, site.limits.min_count).sum()
+    return queries.PilotSums(
+        len(rows), present, columns, duration, float(len(rows) > 0), float(coarser)
+    )
 
 
 @answer.register
@@ -101,16 +110,23 @@ def _code_moments(query: queries.CodeMoments, site: Workspace) -> PairSums:
 
 @answer.register
 def _curvatures(query: queries.Curvatures, site: Workspace) -> tuple[Curvature, ...]:
+    outcome = query.outcome
+
     def sums(rows: Rows, matrix: Array) -> tuple[Curvature, ...]:
-        target, weight = query.outcome.target(rows.outcome), np.ones(len(rows))
+        target, weight = outcome.target(rows.outcome), np.ones(len(rows))
+        if outcome.family_name == "survival":
+            time = rows.durations / outcome.mean_duration
+            return tuple(cox_curvature(matrix, time, target, fit.coef) for fit in query.regressions)
         if query.weighting is not None:
             weight = query.weighting.weights(query.design.representation, rows.observed)
         return tuple(
-            Curvature.of(query.outcome.family, fit.select(matrix), target, fit.coef, weight)
+            Curvature.of(
+                outcome.family, fit.select(matrix), target, fit.coef, weight, outcome.offset(rows)
+            )
             for fit in query.regressions
         )
 
-    return add(sums(*chunk) for chunk in site.design_matrices(query.design))
+    return add(sums(*chunk) for chunk in site.design_matrices(query.design, outcome))
 
 
 @answer.register
@@ -122,29 +138,19 @@ def _residual_noise(query: queries.ResidualNoise, site: Workspace) -> NoiseSums:
         representation = stage.design.representation
         return NoiseSums.of(residual, representation.unexplained(rows.observed, stage.core_coef))
 
-    return add(sums(*chunk) for chunk in site.design_matrices(stage.design))
-
-
-def _scored_test_rows(model: Model, site: Workspace) -> tuple[Rows, Array, Array]:
-    rows = site.test(model.schema)
-    if model.outcome.family_name == "binomial" and not np.isin(rows.outcome, (0, 1)).all():
-        raise DataError(
-            f"labels.csv, column {model.settings.outcome!r}: the training rows are 0 or 1, but a "
-            "test row is neither. Correct it, or set family=gaussian."
-        )
-    return rows, model.outcome.target(rows.outcome), model.score(rows)
+    return add(sums(*chunk) for chunk in site.design_matrices(stage.design, query.outcome))
 
 
 @answer.register
 def _calibrate(query: queries.Calibrate, site: Workspace) -> Metrics:
     site.release_memory()
-    model = query.model.calibrated(site.training(query.model.schema))
+    model = calibrated(query.model, site.training(query.model.schema))
     site.folder.keep_model(model, site.run)
-    rows, target, score = _scored_test_rows(model, site)
-    if reason := _reason_to_withhold(rows, site) or _small_class(rows, model, site):
+    test = scored_test_rows(model, site.test(model.schema))
+    if reason := _reason_to_withhold(test.rows, site) or _small_class(test.rows, model, site):
         site.withheld.append(f"the site's own test metrics: {reason}")
         return Metrics(note=reason)
-    return Tally.of(model.outcome, target, score).metrics(model.outcome)
+    return test.tally().metrics(model.outcome)
 
 
 def _reason_to_withhold(test: Rows, site: Workspace) -> str | None:
@@ -157,21 +163,22 @@ def _reason_to_withhold(test: Rows, site: Workspace) -> str | None:
 
 def _small_class(test: Rows, model: Model, site: Workspace) -> str | None:
     least = site.limits.min_count
-    if model.outcome.family_name != "binomial" or least == 1 or not len(test):
+    levels = {"binomial": (0, 1), "survival": (1,)}.get(model.outcome.family_name, ())
+    if least == 1 or not len(test):
         return None
-    small = any(not enough(test.patient[test.outcome == level], least) for level in (0, 1))
-    return f"under {least} in a class" if small else None
+    if all(enough(test.patient[test.outcome == level], least) for level in levels):
+        return None
+    return f"under {least} {'in a class' if len(levels) > 1 else 'events'}"
 
 
 @answer.register
 def _evaluate(query: queries.Evaluate, site: Workspace) -> tuple[Tally, ...]:
-    rows, target, score = _scored_test_rows(load_model(site.folder.model), site)
-    if reason := _reason_to_withhold(rows, site):
+    model = load_model(site.folder.model)
+    test = scored_test_rows(model, site.test(model.schema))
+    if reason := _reason_to_withhold(rows := test.rows, site):
         site.withheld.append(f"all test rows: {reason}")
         return query.zeros()
     cell = pattern_indices(rows.observed, query.patterns)
     cell = merge_small_cells(cell, len(query.patterns), rows.patient, site.limits.min_count)
-    return tuple(
-        Tally.of(query.outcome, target[cell == index], score[cell == index])
-        for index in range(len(query.patterns) + 1)
-    )
+    cells = (test.tally(cell == index) for index in range(len(query.patterns) + 1))
+    return (*cells, test.tally())

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mosaic_client.tables import Table
+from mosaic_client.tables import Table, read_table
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.rows import UNKNOWN_LEVEL, Rows
 from mosaic_shared.study.schema import Modality, Schema
+from mosaic_shared.study.settings import Reading
 
 LABELS = "labels"
 HIDDEN = (".", "~$")
@@ -81,7 +82,7 @@ def recode(rows: Rows, own: Schema, agreed: Schema) -> Rows:
         else np.full((len(rows), len(modality.columns)), np.nan)
         for modality in agreed.modalities
     )
-    return Rows.of(cells, rows.outcome, rows.patient)
+    return rows.with_cells(cells)
 
 
 def _recode_cells(own: Modality, cells: Array, agreed: Modality) -> Array:
@@ -102,3 +103,22 @@ def _recode_cells(own: Modality, cells: Array, agreed: Modality) -> Array:
             codes = [levels.index(name) if name in levels else UNKNOWN_LEVEL for name in own_levels]
             recoded[filled, index] = np.array(codes)[recoded[filled, index].astype(int)]
     return recoded
+
+
+def read_known_modalities(
+    files: dict[str, Path], schema: Schema, reading: Reading
+) -> dict[str, Table]:
+    """The files that a model reads, with each column of the kind that it expects."""
+    known = (modality for modality in schema.modalities if modality.name in files)
+    return {each.name: _read_modality(files[each.name], each, reading) for each in known}
+
+
+def _read_modality(path: Path, modality: Modality, reading: Reading) -> Table:
+    table = read_table(path, reading, numbers=modality.numeric, all_text=True)
+    present = {column.casefold() for column in table.cells.columns}
+    if absent := [column for column in modality.columns if column.casefold() not in present]:
+        raise DataError(
+            f"{path} lacks the columns {', '.join(map(repr, absent))}, which the model needs. "
+            "Rename or add them; a column that was not recorded may be empty."
+        )
+    return table

@@ -11,12 +11,15 @@ from mosaic_client.coding import (
     code_table,
     csv_files,
     positions,
+    read_known_modalities,
     unread_tables,
 )
-from mosaic_client.labels import RESERVED, patient_hashes, read_labels
+from mosaic_client.labels import patient_hashes, read_labels
+from mosaic_client.outcomes import RESERVED
 from mosaic_client.tables import Table, read_table
 from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.errors import DataError
+from mosaic_shared.method.outcome import class_code
 from mosaic_shared.protocol.declarations import DeclaredModality, Description
 from mosaic_shared.study.patterns import by_pattern
 from mosaic_shared.study.rows import Rows
@@ -37,13 +40,18 @@ class Cohort:
     test: Rows
     event_level: str | None
     notes: tuple[str, ...]
+    classes: tuple[str, ...] = ()
 
 
-def read_cohort(folder: Path, settings: Settings) -> Cohort:
+def read_cohort(folder: Path, settings: Settings, known: Schema | None = None) -> Cohort:
+    """With a model's `known` schema, only its files are read, and its columns keep their kind."""
     files = csv_files(folder)
     labels = read_labels(files.pop(LABELS), settings) if LABELS in files else None
-    tables = {name: read_table(path, settings.reading) for name, path in files.items()}
-    _check_columns(folder, list(tables.values()), settings)
+    if known:
+        tables = read_known_modalities(files, known, settings.reading)
+    else:
+        tables = {name: read_table(path, settings.reading) for name, path in files.items()}
+        _check_columns(folder, list(tables.values()), settings)
     ids = all_ids([*tables.values(), *([labels.table] if labels else [])])
     modalities, cells = zip(*(code_table(*entry, ids) for entry in tables.items()), strict=True)
 
@@ -51,21 +59,30 @@ def read_cohort(folder: Path, settings: Settings) -> Cohort:
     test: Mask = np.zeros(len(ids), dtype=bool)
     patient: Indices = patient_hashes(ids)
     notes = unread_tables(folder)
-    rows = Rows.of(cells, outcome, patient)
+    rows = Rows.of(cells, outcome, patient, np.ones(len(ids)))
     has_data = rows.observed.sum(axis=1) > 0
     if labels:
         where = positions(labels.table, ids)
-        outcome[where], test[where], patient[where] = labels.outcome, labels.test, labels.patient
+        outcome[where], test[where], patient[where] = (
+            labels.outcomes.values,
+            labels.test,
+            labels.patient,
+        )
+        if labels.outcomes.durations is not None:
+            rows.durations[where] = labels.outcomes.durations
         notes += _unmatched_ids(labels.table, has_data[where], int(has_data.sum()))
-        notes += _two_codes(labels.outcome, settings)
+        notes += (
+            [] if labels.outcomes.classes else _doubts_of_kind(labels.outcomes.values, settings)
+        )
     else:
         notes.append("There is no labels.csv; this site's rows train the representation only.")
     return Cohort(
         Schema(modalities),
         rows.take(has_data & ~test),
         rows.take(has_data & test).labelled(),
-        labels.event_level if labels else None,
+        labels.outcomes.event_level if labels else None,
         tuple(notes),
+        labels.outcomes.classes if labels else (),
     )
 
 
@@ -78,7 +95,7 @@ def _check_columns(folder: Path, tables: list[Table], settings: Settings) -> Non
     for table in tables:
         for cells in table.cells.iter_columns():
             where = f"{table.path}, column {cells.name!r}"
-            if cells.name.casefold() in (settings.outcome.casefold(), *RESERVED):
+            if cells.name.casefold() in (*map(str.casefold, settings.label_columns), *RESERVED):
                 raise DataError(f"{where}: this is never a feature. Keep it in labels.csv only.")
             if not cells.dtype.is_float():
                 if cells.n_unique() > GREATEST_LEVELS:
@@ -109,9 +126,16 @@ def _unmatched_ids(labels: Table, matched: Mask, subjects: int) -> list[str]:
     return notes
 
 
-def _two_codes(outcome: Array, settings: Settings) -> list[str]:
+def _doubts_of_kind(outcome: Array, settings: Settings) -> list[str]:
     values = set(outcome[~np.isnan(outcome)])
-    if settings.family or len(values) != 2 or values == {0, 1}:
+    if settings.given_family or values <= {0, 1}:
+        return []
+    if 2 < len(values) <= 20 and all(value >= 0 and value % 1 == 0 for value in values):
+        return [
+            "The outcome is a few whole numbers, and was taken as continuous. For classes set "
+            "family=multiclass, and for counts family=poisson."
+        ]
+    if len(values) != 2:
         return []
     return [
         "The outcome has two values, but not 0 and 1, so it was taken as continuous. "
@@ -119,11 +143,10 @@ def _two_codes(outcome: Array, settings: Settings) -> list[str]:
     ]
 
 
-def describe(
-    schema: Schema, training: Rows, event_level: str | None, limits: Privacy
-) -> Description:
+def describe(cohort: Cohort, training: Rows, limits: Privacy) -> Description:
     """The columns, levels and patterns of the training rows."""
-    outcome = training.labelled().outcome
+    schema, outcome = cohort.schema, training.labelled().outcome
+    classes = tuple(name for name in cohort.classes if class_code(name) in outcome)
     binary = bool(np.isin(outcome, (0, 1)).all())
     return Description(
         tuple(map(_declare, schema.modalities, training.cells)),
@@ -131,10 +154,17 @@ def describe(
             tuple(name for name, seen in zip(schema.names, pattern, strict=True) if seen)
             for pattern, _ in by_pattern(training.observed)
         ),
-        None if not len(outcome) else "binomial" if binary else "gaussian",
-        event_level if len(outcome) else None,
+        None
+        if not len(outcome)
+        else "multiclass"
+        if classes
+        else "binomial"
+        if binary
+        else "gaussian",
+        cohort.event_level if len(outcome) else None,
         limits.min_count,
         limits.min_sites,
+        classes,
     )
 
 

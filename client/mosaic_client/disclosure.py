@@ -9,6 +9,7 @@ import numpy as np
 from mosaic_client.cohort import Cohort, describe, read_cohort
 from mosaic_client.policy import POLICY_FILE, Policy
 from mosaic_client.releases import Release
+from mosaic_shared.arrays import Mask
 from mosaic_shared.errors import PolicyError
 from mosaic_shared.privacy.coarsening import Coarsened, coarsen
 from mosaic_shared.privacy.limits import enough
@@ -28,17 +29,17 @@ class Disclosure:
     def __init__(self, data: Path, settings: Settings, policy: Policy) -> None:
         self.settings, self.limits = settings, policy.limits(settings.privacy)
         self.cohort = permitted(read_cohort(data, settings), policy)
-        self.coarsened = shareable_rows(self.cohort, policy, self.limits)
+        self.coarsened = shareable_rows(
+            self.cohort, policy, self.limits, settings.event is not None
+        )
         self.notes = [
             *self.cohort.notes,
-            *policy.notes([settings.outcome, *self.cohort.schema.columns]),
+            *policy.notes([*settings.label_columns, *self.cohort.schema.columns]),
             *notes_on(self.coarsened, self.cohort, self.limits),
         ]
 
     def description(self) -> Description:
-        return describe(
-            self.cohort.schema, self.coarsened.rows, self.cohort.event_level, self.limits
-        )
+        return describe(self.cohort, self.coarsened.rows, self.limits)
 
     def check_columns(self, agreed: Schema | None) -> None:
         """An approval covers the study's columns, each as numbers or as text, and no other."""
@@ -75,7 +76,7 @@ def permitted(cohort: Cohort, policy: Policy) -> Cohort:
             np.where(list(map(policy.allows, modality.columns)), block, np.nan)
             for modality, block in zip(cohort.schema.modalities, rows.cells, strict=True)
         )
-        rows = Rows.of(cells, rows.outcome, rows.patient)
+        rows = rows.with_cells(cells)
         return rows.take(rows.observed.sum(axis=1) > 0)
 
     if policy.columns is None:
@@ -83,16 +84,38 @@ def permitted(cohort: Cohort, policy: Policy) -> Cohort:
     return replace(cohort, training=emptied(cohort.training), test=emptied(cohort.test))
 
 
-def shareable_rows(cohort: Cohort, policy: Policy, limits: Privacy) -> Coarsened:
+def shareable_rows(cohort: Cohort, policy: Policy, limits: Privacy, survival: bool) -> Coarsened:
     rows = cohort.training
     barred = [column for column in cohort.schema.columns if not policy.allows(column)]
     coarsened = coarsen(rows, cohort.schema, limits.min_count)
+    # A class's gradient, and a stratum's, is a sum over its own few patients.
+    while (
+        rare := _rare_labels(coarsened.rows, bool(cohort.classes), survival, limits.min_count)
+    ).any():
+        unlabelled = replace(coarsened.rows, outcome=np.where(rare, np.nan, coarsened.rows.outcome))
+        again = coarsen(unlabelled, cohort.schema, limits.min_count)
+        withheld = (
+            *coarsened.withheld,
+            "the labels of a rare class, or of too few events",
+            *again.withheld,
+        )
+        coarsened = Coarsened(again.rows, tuple(dict.fromkeys(withheld)))
     if not enough(coarsened.rows.patient, max(limits.min_rows, 1)) and len(rows):
         least = max(limits.min_rows, limits.min_count)
         reason = f"all training rows, as fewer than {least} patients pass the limits"
         return Coarsened(rows.take(slice(0)), (reason,))
     by_policy = (f"the columns {', '.join(barred)}, by {POLICY_FILE}",) if barred else ()
     return Coarsened(coarsened.rows, by_policy + coarsened.withheld)
+
+
+def _rare_labels(rows: Rows, multiclass: bool, survival: bool, least: int) -> Mask:
+    known = ~np.isnan(rows.outcome)
+    if survival and least > 1 and not enough(rows.patient[rows.outcome == 1], least):
+        return known
+    codes = np.unique(rows.outcome[known]) if multiclass else ()
+    return np.isin(
+        rows.outcome, [c for c in codes if not enough(rows.patient[rows.outcome == c], least)]
+    )
 
 
 def notes_on(coarsened: Coarsened, cohort: Cohort, limits: Privacy) -> list[str]:
@@ -108,7 +131,10 @@ def notes_on(coarsened: Coarsened, cohort: Cohort, limits: Privacy) -> list[str]
 
 
 def rows_digest(cohort: Cohort, shareable: Rows) -> bytes:
-    parts = [(r.cells, r.outcome, r.patient) for r in (cohort.training, cohort.test, shareable)]
+    parts = [
+        ((*r.cells, r.durations), r.outcome, r.patient)
+        for r in (cohort.training, cohort.test, shareable)
+    ]
     digest = hashlib.sha256(to_bytes(cohort.schema))
     for cells, outcome, patient in parts:
         for array in (*cells, outcome, patient):

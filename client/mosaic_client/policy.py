@@ -69,9 +69,9 @@ class Policy(Record, frozen=True):
                 "privacy.masking=true, and at least two sites.",
                 "masking",
             )
-        if not self.allows(settings.outcome):
+        if barred := [name for name in settings.label_columns if not self.allows(name)]:
             raise PolicyError(
-                f"The outcome {settings.outcome!r} is not among the columns that this site's "
+                f"The outcome {barred[0]!r} is not among the columns that this site's "
                 f"{POLICY_FILE} allows. Add it to `columns`, or predict another.",
                 "outcome",
             )

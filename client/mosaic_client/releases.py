@@ -67,7 +67,9 @@ def _contributions(
     labelled = rows.labelled()
     for name, members in ((f"the {side} rows", rows), (f"the labelled {side} rows", labelled)):
         yield name, Contribution.of(members.patient, np.zeros((len(members), 0)))
-    labels = Contribution.of(labelled.patient, labelled.outcome[:, None])
+    labels = Contribution.of(
+        labelled.patient, np.column_stack([labelled.outcome, labelled.durations])
+    )
     yield f"the {side} outcome {outcome.casefold()!r}", labels
     for modality, cells, seen in zip(schema.modalities, rows.cells, rows.observed.T, strict=True):
         values = Contribution.of(rows.patient[seen], _by_name(cells[seen], modality))

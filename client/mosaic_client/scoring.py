@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,16 +12,16 @@ from mosaic_client.coding import (
     all_ids,
     code_table,
     csv_files,
+    read_known_modalities,
     recode,
     unread_tables,
 )
 from mosaic_client.drift import Flag, cell_flags, flag_warnings, other_units
-from mosaic_client.tables import Table, read_table
 from mosaic_shared.errors import DataError
 from mosaic_shared.model.model import Model
 from mosaic_shared.study.patterns import by_pattern, pattern_name
 from mosaic_shared.study.rows import Rows
-from mosaic_shared.study.schema import Modality, Schema
+from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Reading
 
 USUAL_SHARE = 0.5
@@ -33,14 +34,15 @@ class Predictions:
 
 
 def score_folder(
-    model: Model, folder: Path, reading: Reading, *, accept_units: bool = False
+    model: Model,
+    folder: Path,
+    reading: Reading,
+    *,
+    accept_units: bool = False,
+    explain: bool = False,
 ) -> Predictions:
     files, schema = csv_files(folder), model.schema
-    tables = {
-        modality.name: _read_modality(files[modality.name], modality, reading)
-        for modality in schema.modalities
-        if modality.name in files
-    }
+    tables = read_known_modalities(files, schema, reading)
     ids = all_ids(list(tables.values()))
     if ids.is_empty():
         expected = ", ".join(f"{name}.csv" for name in schema.names)
@@ -71,21 +73,12 @@ def score_folder(
     warnings += suspects + unread_tables(folder)
     flags = [flag for flag in flags if flag.rows.any()]
     warnings += flag_warnings(flags, ids)
-    return Predictions(_table(model, ids, rows, flags), warnings)
+    return Predictions(_table(model, ids, rows, flags, explain), warnings)
 
 
-def _read_modality(path: Path, modality: Modality, reading: Reading) -> Table:
-    table = read_table(path, reading, numbers=modality.numeric, all_text=True)
-    present = {column.casefold() for column in table.cells.columns}
-    if absent := [column for column in modality.columns if column.casefold() not in present]:
-        raise DataError(
-            f"{path} lacks the columns {', '.join(map(repr, absent))}, which the model needs. "
-            "Rename or add them; a column that was not recorded may be empty."
-        )
-    return table
-
-
-def _table(model: Model, ids: pl.Series, rows: Rows, flags: list[Flag]) -> pl.DataFrame:
+def _table(
+    model: Model, ids: pl.Series, rows: Rows, flags: list[Flag], explain: bool
+) -> pl.DataFrame:
     patterns, remarks = np.empty(len(ids), dtype=object), np.full(len(ids), "", dtype=object)
     for pattern, members in by_pattern(rows.observed):
         patterns[members] = pattern_name(pattern, model.schema.names)
@@ -95,7 +88,26 @@ def _table(model: Model, ids: pl.Series, rows: Rows, flags: list[Flag]) -> pl.Da
         {
             "id": ids,
             "pattern": patterns.tolist(),
-            "prediction": model.predict(rows),
+            **_estimates(model, rows, explain),
             "flags": pl.Series(remarks.tolist()).str.strip_suffix("; ").replace("", None),
         }
     )
+
+
+def _estimates(model: Model, rows: Rows, explain: bool) -> dict[str, Any]:
+    """With several classes, the interval and the contributions are the likeliest one's."""
+    estimate, classes = model.estimate(rows), model.outcome.classes
+    chosen = (np.arange(len(rows)), estimate.mean.argmax(axis=1)) if classes else slice(None)
+    columns: dict[str, Any] = {"prediction": estimate.mean}
+    if classes:
+        columns["prediction"] = np.array(classes)[estimate.mean.argmax(axis=1)]
+        columns |= {f"p_{name}": p for name, p in zip(classes, estimate.mean.T, strict=True)}
+    columns |= {"lower": estimate.lower[chosen], "upper": estimate.upper[chosen]}
+    for index, name in enumerate(model.schema.names if explain else ()):
+        cells = tuple(
+            np.full_like(b, np.nan) if m == index else b for m, b in enumerate(rows.cells)
+        )
+        change = (estimate.mean - model.predict(rows.with_cells(cells)))[chosen]
+        observed = np.where(rows.observed[:, index], change, np.nan)
+        columns[f"contribution_{name}"] = pl.Series(observed, nan_to_null=True)
+    return columns

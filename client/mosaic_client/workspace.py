@@ -12,6 +12,7 @@ from mosaic_client.policy import Policy
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.features import schema_of
+from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.protocol.queries import NetworkState
 from mosaic_shared.records import to_bytes
 from mosaic_shared.study.rows import Rows
@@ -49,11 +50,13 @@ class Workspace(Disclosure):
     def test(self, schema: Schema) -> Rows:
         return recode(self.cohort.test, self.cohort.schema, schema)
 
-    def design_matrices(self, design: Design) -> list[tuple[Rows, Array]]:
+    def design_matrices(self, design: Design, outcome: Outcome) -> list[tuple[Rows, Array]]:
         """The labelled shareable rows in chunks, each with its matrix."""
 
         def build() -> list[tuple[Rows, Array]]:
-            rows = self.shareable(schema_of(design.representation.features)).labelled()
+            rows = outcome.labelled(self.shareable(schema_of(design.representation.features)))
+            if outcome.family_name == "survival":  # a risk set spans the site
+                return [(rows, design.matrix(rows))]
             return [(chunk, design.matrix(chunk)) for chunk in rows.chunks()]
 
         return self._keep("matrices", design, build)

@@ -23,6 +23,9 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that
 OutcomeColumn = Annotated[
     str | None, typer.Option(metavar="COL", help="The column of labels.csv to predict.")
 ]
+EventColumn = Annotated[
+    str | None, typer.Option(metavar="COL", help="For survival: the column that marks an event.")
+]
 SettingsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as YAML.")]
 
 
@@ -43,7 +46,10 @@ def command_group(summary: str | None = None) -> typer.Typer:
 
 
 def study_settings(
-    outcome: str | None, file: Path | None, overrides: Sequence[str] | None
+    outcome: str | None,
+    file: Path | None,
+    overrides: Sequence[str] | None,
+    event: str | None = None,
 ) -> "Settings":
     from msgspec.structs import replace
 
@@ -52,4 +58,6 @@ def study_settings(
     settings = resolve_settings(file, overrides or ())
     if not (outcome := outcome or settings.outcome):
         raise SettingsError("Name the column of labels.csv to predict, with --outcome COL.")
-    return replace(settings, outcome=outcome)
+    settings = replace(settings, outcome=outcome, event=event or settings.event)
+    settings.check()
+    return settings

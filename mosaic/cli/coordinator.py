@@ -7,6 +7,7 @@ import typer
 
 from mosaic.cli.common import (
     Command,
+    EventColumn,
     Files,
     Folder,
     Name,
@@ -97,6 +98,7 @@ def propose(
     inputs: Annotated[list[str], typer.Argument(metavar="COLUMNS... [KEY=VALUE]...", hidden=True)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The study file to write.")],
     outcome: OutcomeColumn = None,
+    event: EventColumn = None,
     study: SettingsFile = None,
 ) -> None:
     """Merge the sites' columns.json files into a study for them to approve, or list conflicts.
@@ -112,7 +114,7 @@ def propose(
         raise MosaicError(f"{out} exists, and sites may have approved it. Give another --out.")
     overrides = [word for word in inputs if "=" in word and not Path(word).exists()]
     columns = [load_document(Path(word), SiteColumns) for word in inputs if word not in overrides]
-    settings = study_settings(outcome, study, overrides)
+    settings = study_settings(outcome, study, overrides, event)
     terms, agreed = Consortium(consortium).propose(columns, settings)
     save_document(Proposal(terms), out)
     show_terms(terms)

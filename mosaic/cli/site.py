@@ -7,6 +7,7 @@ import typer
 
 from mosaic.cli.common import (
     Command,
+    EventColumn,
     File,
     Folder,
     OutcomeColumn,
@@ -63,6 +64,7 @@ def describe(
     site: Folder,
     overrides: Overrides = None,
     outcome: OutcomeColumn = None,
+    event: EventColumn = None,
     study: SettingsFile = None,
 ) -> None:
     """Write SITE/columns.json for the coordinator: columns, common levels and patterns.
@@ -75,7 +77,7 @@ def describe(
     from mosaic_client.enrolment import Hospital
     from mosaic_shared.study.documents import save_document
 
-    columns = describe_site(Hospital.open(site), study_settings(outcome, study, overrides))
+    columns = describe_site(Hospital.open(site), study_settings(outcome, study, overrides, event))
     save_document(columns, site / "columns.json")
     show_description(columns.description)
     say(f"Send the coordinator {site / 'columns.json'}, which holds what is listed above.")

@@ -8,6 +8,7 @@ import typer
 
 from mosaic.cli.common import (
     Command,
+    EventColumn,
     File,
     Folder,
     OutcomeColumn,
@@ -21,6 +22,11 @@ from mosaic.cli.common import (
 from mosaic_shared.errors import MosaicError
 
 app = command_group()
+
+SiteData = Annotated[Path, typer.Option(metavar="SITE_DIR", help="One CSV file a modality.")]
+AcceptUnits = Annotated[
+    bool, typer.Option("--accept-units", help="Go on if a column looks to be in other units.")
+]
 
 
 @app.command(cls=Command)
@@ -55,6 +61,7 @@ def simulate(
     out: RunFolder,
     overrides: Overrides = None,
     outcome: OutcomeColumn = None,
+    event: EventColumn = None,
     study: SettingsFile = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -75,7 +82,7 @@ def simulate(
     """
     from mosaic import display, simulation
 
-    settings = study_settings(outcome, study, overrides)
+    settings = study_settings(outcome, study, overrides, event)
     with display.progress():
         run = simulation.simulate(data, out, settings, overwrite=overwrite)
     display.show_run(run)
@@ -87,6 +94,7 @@ def rehearse(
     out: RunFolder,
     overrides: Overrides = None,
     outcome: OutcomeColumn = None,
+    event: EventColumn = None,
     study: SettingsFile = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -99,7 +107,9 @@ def rehearse(
     from mosaic.deployment import rehearsal
 
     chosen = [word for word in overrides or () if word.startswith("runtime=")]
-    settings = study_settings(outcome, study, [w for w in overrides or () if w not in chosen])
+    settings = study_settings(
+        outcome, study, [w for w in overrides or () if w not in chosen], event
+    )
     runtime = chosen[-1].removeprefix("runtime=") if chosen else "direct"
     with display.progress():
         run = rehearsal.rehearse(data, out, settings, runtime, overwrite=overwrite)
@@ -109,19 +119,20 @@ def rehearse(
 @app.command(cls=Command)
 def predict(
     model: Folder,
-    data: Annotated[Path, typer.Option(metavar="SITE_DIR", help="One CSV file a modality.")],
+    data: SiteData,
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write predictions.")],
     overrides: Overrides = None,
-    accept_units: Annotated[
-        bool, typer.Option("--accept-units", help="Go on if a column looks to be in other units.")
+    accept_units: AcceptUnits = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each modality's contribution to the prediction.")
     ] = False,
 ) -> None:
     """Score new patients with a saved model.
 
     MODEL is a site's own RUN/sites/<site>/model, or the coordinator's RUN/model. Needs no labels
-    and no network. Writes each patient's id, pattern, prediction and flags.
+    and no network. Writes each patient's id, pattern, prediction, 90% interval and flags.
 
-    KEY=VALUE changes how files are read, such as reading.encoding=cp1252.
+    KEY=VALUE changes how files are read, such as reading.encoding=cp1252, or survival's horizon.
 
     \b
     Example:
@@ -129,11 +140,39 @@ def predict(
     """
     from mosaic import display, prediction
 
-    scored = prediction.predict(model, data, out, overrides or (), accept_units=accept_units)
+    scored = prediction.predict(
+        model, data, out, overrides or (), accept_units=accept_units, explain=explain
+    )
     for warning in scored.warnings:
         display.alert("Warning", warning)
     count = len(scored.table)
     display.say(f"Wrote {count:,} prediction{'' if count == 1 else 's'} to {out}.")
+
+
+@app.command(cls=Command)
+def calibrate(
+    model: Folder,
+    data: SiteData,
+    out: Annotated[
+        Path, typer.Option(metavar="MODEL2", help="A new folder for the adapted model.")
+    ],
+    overrides: Overrides = None,
+    accept_units: AcceptUnits = False,
+) -> None:
+    """Adapt the coordinator's MODEL to a hospital that took no part, on its own labels.
+
+    Needs no network, and sends nothing. It shows how both models do on the site's test rows;
+    test_fraction=0 then calibrates on all rows.
+    """
+    from mosaic import calibration, display
+
+    figures, notes = calibration.calibrate(
+        model, data, out, overrides or (), accept_units=accept_units
+    )
+    display.show_table("Model", list(figures.items()))
+    for note in notes:
+        display.alert("Note", note)
+    display.say(f"Saved the calibrated model in {out}.")
 
 
 @app.command(cls=Command)

@@ -8,7 +8,6 @@ from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.families import Family
 from mosaic_shared.method.gap import fit_gap
-from mosaic_shared.records import Record
 from mosaic_shared.study.patterns import by_pattern, pattern_key
 from mosaic_shared.study.rows import Rows
 
@@ -19,18 +18,14 @@ GREATEST_OFFSET_VARIANCE = 4.0
 STRENGTHS = (1.3, 0.9, 0.6, 0.3, 0.1)
 
 
-class Calibration(Record, frozen=True):
-    offset: float
-    gaps: dict[str, Array]  # patterns without one keep the first stage
-
-    def score(self, design: Design, rows: Rows) -> Array:
-        score = np.full(len(rows), self.offset)
-        if self.gaps:
-            codes = own_codes(design, rows)
-            for pattern, members in by_pattern(rows.observed):
-                if (gap := self.gaps.get(pattern_key(pattern))) is not None:
-                    score[members] += codes[members][:, design.overlap(pattern)] @ gap
-        return score
+def gap_score(gaps: dict[str, Array], design: Design, rows: Rows) -> Array:
+    score = np.zeros(len(rows))
+    if gaps:
+        codes = own_codes(design, rows)
+        for pattern, members in by_pattern(rows.observed):
+            if (gap := gaps.get(pattern_key(pattern))) is not None:
+                score[members] = codes[members][:, design.overlap(pattern)] @ gap
+    return score
 
 
 def own_codes(design: Design, rows: Rows) -> Array:
@@ -44,6 +39,8 @@ def fit_offset(family: Family, target: Array, score: Array) -> float:
         return 0.0
     residual, information = target - family.mean(score), family.curvature(score).sum()
     dispersion = max(residual.var(ddof=1), 1e-12) if family.squared_loss else 1.0
+    if family.overdispersed:
+        dispersion = max(1.0, residual @ residual / information)
     variance = (residual.sum() / information) ** 2 - dispersion / information
     if not variance > 0:
         return 0.0

@@ -9,6 +9,8 @@ from mosaic_shared.records import Record
 
 
 class Curvature(Record, frozen=True):
+    """A multiclass outcome has a leading axis in `coef`, and in these: one block a class."""
+
     rows: float
     deviance: float
     gradient: Array  # Xᵀ (y − mean)
@@ -16,17 +18,28 @@ class Curvature(Record, frozen=True):
 
     @classmethod
     def of(
-        cls, family: Family, matrix: Array, target: Array, coef: Array, weight: Array | float = 1.0
+        cls,
+        family: Family,
+        matrix: Array,
+        target: Array,
+        coef: Array,
+        weight: Array | float = 1.0,
+        offset: Array | float = 0.0,
     ) -> "Curvature":
-        score = matrix @ coef
-        scaled = matrix * np.sqrt(weight * family.curvature(score))[:, None]
+        score = matrix @ coef.T + offset
+        blocks = []
+        for root in np.atleast_2d(np.sqrt(weight * family.curvature(score).T)):
+            scaled = matrix * root[:, None]
+            blocks.append(Symmetric.of(scaled.T @ scaled).triangle)
         return cls(
             len(target),
             float((weight * family.deviance(target, score)).sum()),
-            (weight * (target - family.mean(score))) @ matrix,
-            Symmetric.of(scaled.T @ scaled),
+            (weight * (target - family.mean(score)).T) @ matrix,
+            Symmetric(np.reshape(blocks, (*coef.shape[:-1], -1))),
         )
 
     @classmethod
-    def zeros(cls, width: int) -> "Curvature":
-        return cls(0.0, 0.0, np.zeros(width), Symmetric.zeros(width))
+    def zeros(cls, *shape: int) -> "Curvature":
+        """For coefficients of this shape."""
+        triangle = np.zeros((*shape[:-1], len(Symmetric.zeros(shape[-1]).triangle)))
+        return cls(0.0, 0.0, np.zeros(shape), Symmetric(triangle))

@@ -24,7 +24,7 @@ GREATEST_ITERATIONS = 60
 
 @dataclass(frozen=True)
 class Evidence:
-    hessian: Array
+    hessian: Array  # or one a class, with the penalties in common
     target: Array  # b
     membership: Array  # (groups, columns), 1 where the column is in the group
     squares: float | None  # yy, where the noise variance is unknown too
@@ -53,13 +53,26 @@ class Evidence:
 
     def cost(self, log_penalties: Array) -> tuple[float, Array, Array]:
         """Minus twice the log posterior, with its gradient and Hessian."""
-        penalties = np.exp(log_penalties)
-        weighted = self.membership * penalties[:, None]
-        inverse, log_determinant = invert(self.hessian + np.diag(weighted.sum(axis=0)))
-        coef = inverse @ self.target
+        penalties, size = np.exp(log_penalties), self.membership.shape[1]
+        blocks = zip(self.hessian.reshape(-1, size, size), np.atleast_2d(self.target), strict=True)
+        terms = [self._block_cost(*block, log_penalties) for block in blocks]
+        cost, gradient, curvature = (np.sum(term, axis=0) for term in zip(*terms, strict=True))
+        away, wall = (log_penalties - self.typical) / PRIOR_DEVIATION, WALL / penalties
+        return (
+            cost + away @ away + wall.sum(),
+            gradient + 2 * away / PRIOR_DEVIATION - wall,
+            curvature + np.diag(2 / PRIOR_DEVIATION**2 + wall),
+        )
+
+    def _block_cost(
+        self, hessian: Array, target: Array, log_penalties: Array
+    ) -> tuple[float, Array, Array]:
+        weighted = self.membership * np.exp(log_penalties)[:, None]
+        inverse, log_determinant = invert(hessian + np.diag(weighted.sum(axis=0)))
+        coef = inverse @ target
         pulled = weighted * coef
 
-        fit = -float(self.target @ coef)
+        fit = -float(target @ coef)
         fit_slope = pulled @ coef
         fit_bend = np.diag(fit_slope) - 2 * pulled @ inverse @ pulled.T
         if self.squares is not None:
@@ -68,13 +81,10 @@ class Evidence:
             fit, fit_slope = freedom * np.log(residual), freedom * fit_slope / residual
 
         sizes, traces = self.membership.sum(axis=1), weighted @ np.diag(inverse)
-        away, wall = (log_penalties - self.typical) / PRIOR_DEVIATION, WALL / penalties
         return (
-            fit + log_determinant - sizes @ log_penalties + away @ away + wall.sum(),
-            fit_slope + traces - sizes + 2 * away / PRIOR_DEVIATION - wall,
-            fit_bend
-            - weighted @ inverse**2 @ weighted.T
-            + np.diag(traces + 2 / PRIOR_DEVIATION**2 + wall),
+            fit + log_determinant - sizes @ log_penalties,
+            fit_slope + traces - sizes,
+            fit_bend - weighted @ inverse**2 @ weighted.T + np.diag(traces),
         )
 
 

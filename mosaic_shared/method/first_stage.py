@@ -5,6 +5,7 @@ import numpy as np
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.design import Core, Design, LinearCore
 from mosaic_shared.method.symmetric import Symmetric
+from mosaic_shared.method.weighting import Weighting
 from mosaic_shared.records import Record
 from mosaic_shared.study.patterns import by_pattern, pattern_key
 from mosaic_shared.study.rows import Rows
@@ -15,6 +16,9 @@ class GroupedRidge(Record, frozen=True, tag=True):
 
     design: Design
     coef: Array
+    inverse: Symmetric | None = None  # of the penalised Hessian, once the fit has ended
+    dispersion: float = 1.0
+    weighting: Weighting | None = None
 
     @property
     def core_coef(self) -> Array:
@@ -23,8 +27,19 @@ class GroupedRidge(Record, frozen=True, tag=True):
         cores = [self.coef[span] for group, span in groups if isinstance(group, Core | LinearCore)]
         return np.sum(cores, axis=0)
 
-    def score(self, rows: Rows) -> Array:
-        return self.design.matrix(rows) @ self.coef
+    def score(self, matrix: Array, observed: Mask) -> Array:
+        return matrix @ self.coef.T
+
+    def leverage(self, matrix: Array, observed: Mask) -> Array:
+        """xᵀ H⁻¹ x: the score's variance, over the dispersion."""
+        if self.inverse is None:
+            return np.zeros(len(matrix))
+        return (matrix @ self.inverse.full() * matrix).sum(axis=-1).T
+
+    def weights(self, rows: Rows) -> Array | float:
+        if self.weighting is None:
+            return 1.0
+        return self.weighting.weights(self.design.representation, rows.observed)
 
 
 class OverlapRules(Record, frozen=True, tag=True):
@@ -34,6 +49,7 @@ class OverlapRules(Record, frozen=True, tag=True):
     coef: Array  # of the pattern with every modality
     hessian: Symmetric  # at `coef`
     fitted: dict[str, Array]  # patterns that took Newton steps of their own
+    dispersion: float = 1.0
 
     def rule(self, pattern: Mask) -> Array:
         """One Newton step from the full pattern's fit, which is exact for squared loss."""
@@ -43,11 +59,22 @@ class OverlapRules(Record, frozen=True, tag=True):
         hessian = self.hessian.full()[kept]
         return np.linalg.solve(hessian[:, kept], hessian @ self.coef).astype(float)
 
-    def score(self, rows: Rows) -> Array:
-        matrix, score = self.design.matrix(rows), np.empty(len(rows))
-        for pattern, members in by_pattern(rows.observed):
+    def score(self, matrix: Array, observed: Mask) -> Array:
+        score = np.empty(len(matrix))
+        for pattern, members in by_pattern(observed):
             score[members] = matrix[members][:, self.design.overlap(pattern)] @ self.rule(pattern)
         return score
+
+    def leverage(self, matrix: Array, observed: Mask) -> Array:
+        leverage, hessian = np.empty(len(matrix)), self.hessian.full()
+        for pattern, members in by_pattern(observed):
+            kept = self.design.overlap(pattern)
+            own = matrix[members][:, kept]
+            leverage[members] = (own * np.linalg.solve(hessian[kept][:, kept], own.T).T).sum(axis=1)
+        return leverage
+
+    def weights(self, rows: Rows) -> Array | float:
+        return 1.0
 
 
 FirstStage = GroupedRidge | OverlapRules

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mosaic_shared.arrays import Array
+from mosaic_shared.method.cox import concordance
 from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.records import Record
 
@@ -15,44 +16,68 @@ class Metrics(Record, frozen=True, omit_defaults=True):
 
     rows: int | None = None
     auroc: float | None = None
+    accuracy: float | None = None
     log_loss: float | None = None
     mse: float | None = None
     r2: float | None = None
+    deviance: float | None = None
+    c_index: float | None = None  # among pairs from the same site
     note: str | None = None
 
 
 class Tally(Record, frozen=True):
     rows: float
-    total: float
-    squares: float
     deviance: float
-    scores: Array  # a binary outcome's histogram of scores, for each class
+    sums: Array  # what else the family's metrics need
 
     @classmethod
-    def of(cls, outcome: Outcome, target: Array, score: Array) -> "Tally":
-        scores = np.zeros((2, 0))
-        if outcome.family_name == "binomial":
-            place = np.clip((score / GREATEST_LOGIT + 1) / 2 * SCORE_BINS, 0, SCORE_BINS - 1)
-            scores = np.zeros((2, SCORE_BINS))
-            np.add.at(scores, (target.astype(int), place.astype(int)), 1)
-        deviance = outcome.family.deviance(target, score).sum()
-        return cls(
-            len(target), float(target.sum()), float(target @ target), float(deviance), scores
-        )
+    def of(
+        cls, outcome: Outcome, target: Array, score: Array, time: Array | None = None
+    ) -> "Tally":
+        sums: Array
+        match outcome.family_name:
+            case "survival":
+                pairs = concordance(target if time is None else time, target, score)
+                return cls(len(target), 0.0, np.array([target.sum(), *pairs]))
+            case "binomial":
+                place = np.clip((score / GREATEST_LOGIT + 1) / 2 * SCORE_BINS, 0, SCORE_BINS - 1)
+                sums = np.zeros((2, SCORE_BINS))
+                np.add.at(sums, (target.astype(int), place.astype(int)), 1)
+            case "multiclass":
+                sums = np.array([(target.argmax(axis=1) == score.argmax(axis=1)).sum()], float)
+            case "gaussian":
+                sums = np.array([target.sum(), target @ target])
+            case "poisson":
+                sums = np.zeros(0)
+        return cls(len(target), float(outcome.family.deviance(target, score).sum()), sums)
 
     def metrics(self, outcome: Outcome, least: int = 1) -> Metrics:
-        rows = round(self.rows)
-        if not rows:
+        if not (rows := round(self.rows)):
             return Metrics(note="no test rows" if least == 1 else "no test rows to share")
-        if outcome.family_name == "gaussian":
-            mse, spread = self.deviance / rows, self.squares / rows - (self.total / rows) ** 2
-            if spread < 1e-9:
-                return Metrics(rows, mse=mse * outcome.scale**2, note="the outcome is constant")
-            return Metrics(rows, mse=mse * outcome.scale**2, r2=1 - mse / spread)
-        others, events = self.scores
+        deviance = self.deviance / rows
+        match outcome.family_name:
+            case "gaussian":
+                mean, squares = (self.sums / rows).tolist()
+                mse, spread = deviance * outcome.scale**2, squares - mean**2
+                if spread < 1e-9:
+                    return Metrics(rows, mse=mse, note="the outcome is constant")
+                return Metrics(rows, mse=mse, r2=1 - deviance / spread)
+            case "poisson":
+                return Metrics(rows, deviance=deviance)
+            case "multiclass":
+                return Metrics(rows, accuracy=float(self.sums[0]) / rows, log_loss=deviance / 2)
+            case "survival":
+                events, concordant, comparable = self.sums.tolist()
+                if events < least or not comparable:
+                    return Metrics(rows, note=f"under {least} events" if least > 1 else "no events")
+                return Metrics(rows, c_index=concordant / comparable)
+            case "binomial":
+                return self._binary(rows, deviance / 2, least)
+
+    def _binary(self, rows: int, log_loss: float, least: int) -> Metrics:
+        others, events = self.sums
         if least > 1 and min(others.sum(), events.sum()) < least:
             return Metrics(rows, note=f"under {least} in a class")
-        log_loss = self.deviance / rows / 2
         if not (others.any() and events.any()):
             return Metrics(rows, log_loss=log_loss, note="one class only")
         auroc = events @ (others.cumsum() - others / 2) / (events.sum() * others.sum())

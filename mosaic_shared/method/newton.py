@@ -9,13 +9,16 @@ from mosaic_shared.method.families import Family
 
 # Later steps keep the penalties, so that they descend one convex function and must converge.
 STEPS_THAT_TUNE = 10
+REMEMBERED_STEPS = 20
+# Over longer steps than this the curvature changes, and a secant misleads.
+SECANT_REACH = 0.5
 
 
 class NewtonFit:
     """Ask the sites for the curvature at `coef`, and call `step`, until `converged`.
 
     Column 0 is the unpenalised intercept. Without a fixed `penalty`, each of `groups` gets the
-    one that maximises the marginal likelihood.
+    one that maximises the marginal likelihood. A multiclass `start` has one row a class.
     """
 
     def __init__(
@@ -27,44 +30,86 @@ class NewtonFit:
         tolerance: float,
     ) -> None:
         self.family, self.coef, self.tolerance = family, start, tolerance
-        self.membership = np.zeros((len(groups), len(start)))
+        self.membership = np.zeros((len(groups), start.shape[-1]))
         for members, span in zip(self.membership, groups, strict=True):
             members[span] = 1
         self.tuned = self.membership.any(axis=1) & (penalty is None)
         self.penalties = np.full(len(groups), penalty or 0.0)
         self.converged = False
         self.deviances: list[float] = []  # a row, at the start of each step
-        self.system = np.zeros((0, 0))  # the penalised Hessian of the last step
-        self._accepted: tuple[Array, float] | None = None
+        self.system: Array = np.zeros((0, 0))  # the penalised Hessian of the last step
+        self.inverse: Array = self.system
+        self.dispersion = 1.0
+        self._accepted: tuple[Array, Curvature] | None = None
+        self._secants: list[tuple[Array, Array]] = []
 
     def step(self, at: Curvature) -> None:
         self.deviances.append(at.deviance / at.rows)
+        hessian = at.hessian.full()
         if not self.family.squared_loss and self._accepted is not None:
-            coef, deviance = self._accepted
-            if self._cost(self.coef, at.deviance) > self._cost(coef, deviance) + 1e-6:
+            coef, before = self._accepted
+            if self.coef.ndim > 1 and _length(self.coef - coef, hessian) < SECANT_REACH:
+                self._secants.append((self.coef - coef, before.gradient - at.gradient))
+            if self._cost(self.coef, at.deviance) > self._cost(coef, before.deviance) + 1e-6:
                 self.coef = (self.coef + coef) / 2
                 return
-        hessian = at.hessian.full()
-        target = at.gradient + hessian @ self.coef
+        if self.family.overdispersed:
+            self.dispersion = max(1.0, at.deviance / at.rows)
         if self.tuned.any() and len(self.deviances) <= STEPS_THAT_TUNE:
-            self._tune(at, hessian, target)
-        self.system = hessian + np.diag(self.penalties @ self.membership)
-        change = invert(self.system)[0] @ target - self.coef
-        self._accepted, self.coef = (self.coef, at.deviance), self.coef + change
-        moved = np.sqrt(max(change @ hessian @ change, 0) / hessian[0, 0])
-        self.converged = self.family.squared_loss or bool(moved < self.tolerance)
+            self._tune(at, hessian)
+        ridge = self.penalties @ self.membership
+        self.system = hessian + np.diag(ridge)
+        blocks = self.system.reshape(-1, len(ridge), len(ridge))
+        self.inverse = np.reshape([invert(block)[0] for block in blocks], hessian.shape)
+        change = self._direction(at.gradient - ridge * self.coef, ridge)
+        moved = _length(change, hessian)
+        change *= min(1, self.family.greatest_step / max(moved, 1e-12))
+        if self.family.squared_loss:
+            squares = at.deviance - 2 * change @ at.gradient + change @ hessian @ change
+            freedom = at.rows - (self.inverse * hessian).sum()
+            self.dispersion = max(float(squares), 0) / max(float(freedom), 1)
+        self._accepted, self.coef = (self.coef, at), self.coef + change
+        self.converged = self.family.squared_loss or moved < self.tolerance
+
+    def _direction(self, gradient: Array, ridge: Array) -> Array:
+        """Newton's step. Earlier steps supply the curvature between classes, as in L-BFGS."""
+        secants = [(s, y + ridge * s) for s, y in self._secants[-REMEMBERED_STEPS:]]
+        secants, shares = [(s, y) for s, y in secants if np.vdot(s, y) > 0], []
+        for step, bend in reversed(secants):
+            shares.append(np.vdot(step, gradient) / np.vdot(step, bend))
+            gradient = gradient - shares[-1] * bend
+        direction = _times(self.inverse, gradient)
+        if direction.ndim > 1:
+            # Moving all classes alike changes nothing, and the blocks alone overshoot the rest.
+            direction = (direction - direction.mean(axis=0)) * (1 - 1 / len(direction))
+        for (step, bend), share in zip(secants, reversed(shares), strict=True):
+            direction += (share - np.vdot(bend, direction) / np.vdot(step, bend)) * step
+        return direction
 
     def _cost(self, coef: Array, deviance: float) -> float:
-        return deviance + float(self.penalties @ self.membership @ coef**2)
+        return deviance + float((self.penalties @ self.membership * coef**2).sum())
 
-    def _tune(self, at: Curvature, hessian: Array, target: Array) -> None:
-        squares = at.deviance + float(self.coef @ (at.gradient + target))
+    def _tune(self, at: Curvature, hessian: Array) -> None:
+        target = at.gradient + _times(hessian, self.coef)
+        squares = at.deviance + float(np.vdot(self.coef, at.gradient + target))
+        scale = self.dispersion if self.family.overdispersed else 1.0
         evidence = Evidence(
-            hessian,
-            target,
+            hessian / scale,
+            target / scale,
             self.membership[self.tuned],
             squares if self.family.squared_loss else None,
             at.rows,
         )
-        start = None if self._accepted is None else np.log(self.penalties[self.tuned])
-        self.penalties[self.tuned] = np.exp(evidence.maximise(start))
+        start = None if self._accepted is None else np.log(self.penalties[self.tuned] / scale)
+        self.penalties[self.tuned] = scale * np.exp(evidence.maximise(start))
+
+
+def _times(matrix: Array, vector: Array) -> Array:
+    return (matrix @ vector[..., None])[..., 0]
+
+
+def _length(change: Array, hessian: Array) -> float:
+    """How far a change moves the score: its root mean square, weighted by the Hessian."""
+    return float(
+        np.sqrt(max(np.vdot(change, _times(hessian, change)), 0) / hessian[..., 0, 0].sum())
+    )

@@ -9,23 +9,28 @@ from mosaic_shared.records import Record
 
 
 class Symmetric(Record, frozen=True):
-    """A symmetric matrix held as one triangle, which halves what a site sends."""
+    """A symmetric matrix, or a stack of them, as one triangle. That halves what a site sends."""
 
     triangle: Array
 
     @classmethod
     def of(cls, matrix: Array) -> "Symmetric":
-        return cls(matrix[np.tri(len(matrix), dtype=bool)])
+        return cls(matrix[..., np.tri(matrix.shape[-1], dtype=bool)])
 
     @classmethod
     def zeros(cls, size: int) -> "Symmetric":
         return cls(np.zeros(size * (size + 1) // 2))
 
     def full(self) -> Array:
-        size = isqrt(2 * len(self.triangle))
+        if not self.triangle.size:
+            return np.zeros((0, 0))
+        size = isqrt(2 * self.triangle.shape[-1])
         lower = np.tri(size, dtype=bool)
-        matrix = np.empty((size, size))
-        matrix[lower] = matrix.T[lower] = self.triangle
+        matrix = np.empty((*self.triangle.shape[:-1], size, size))
+        for block, triangle in zip(
+            matrix.reshape(-1, size, size), np.atleast_2d(self.triangle), strict=True
+        ):
+            block[lower] = block.T[lower] = triangle
         return matrix
 
 

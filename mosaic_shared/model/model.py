@@ -1,17 +1,41 @@
 """A fitted model: the coordinator's first stage and, at a site, that site's calibration."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array
-from mosaic_shared.method.calibration import Calibration, fit_gaps, fit_offset
+from mosaic_shared.method.boosting import boosted_score, tree_inputs
+from mosaic_shared.method.calibration import gap_score
+from mosaic_shared.method.cox import Baseline
 from mosaic_shared.method.features import Features, schema_of
 from mosaic_shared.method.first_stage import FirstStage
+from mosaic_shared.method.intervals import NORMAL_WIDTH, Widths
 from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.records import Record
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Settings
+
+
+class Calibration(Record, frozen=True):
+    """A site's own heads. They never leave it."""
+
+    offset: Array  # one number, or one a class
+    offset_variance: float
+    gaps: dict[str, Array]  # patterns without one keep the first stage
+    trees: str | None = None  # in LightGBM's text format
+    widths: Widths | None = None
+    baseline: Baseline | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """On the outcome's scale. A multiclass outcome has one column a class."""
+
+    mean: Array
+    lower: Array
+    upper: Array
 
 
 class Model(Record, frozen=True):
@@ -29,27 +53,71 @@ class Model(Record, frozen=True):
     def schema(self) -> Schema:
         return schema_of(self.features)
 
+    def first_stage_scores(self, rows: Rows) -> tuple[Array, Array]:
+        """Each row's score, and its leverage."""
+        stage, scores, leverages = self.first_stage, [], []
+        for chunk in rows.chunks():
+            matrix = stage.design.matrix(chunk)
+            scores.append(stage.score(matrix, chunk.observed))
+            leverages.append(stage.leverage(matrix, chunk.observed))
+        return np.concatenate(scores), np.concatenate(leverages)
+
     def score(self, rows: Rows) -> Array:
-        return np.concatenate([self._score(chunk) for chunk in rows.chunks()])
+        """The linear predictor, without any exposure or baseline hazard."""
+        stage = self.first_stage
+        parts = [stage.score(stage.design.matrix(each), each.observed) for each in rows.chunks()]
+        return self._calibrated(rows, np.concatenate(parts))
 
     def predict(self, rows: Rows) -> Array:
-        """The outcome's mean, or the probability of the event."""
-        return self.outcome.prediction(self.score(rows))
+        """The mean, the event's probability, each class's, or the risk by the horizon."""
+        return self._mean(self.score(rows) + self._offset(rows))
 
-    def calibrated(self, training: Rows) -> "Model":
-        """The coordinator's model, adapted to one site's training rows."""
-        here = replace(self, presence=training.observed.mean(axis=0)) if len(training) else self
-        if not self.settings.calibration.enabled:
-            return here
-        rows, family = training.labelled(), self.outcome.family
-        target, score = self.outcome.target(rows.outcome), self.score(rows)
-        offset = 0.0 if self.settings.preset == "paper" else fit_offset(family, target, score)
-        design, strength = self.first_stage.design, self.settings.calibration.penalty
-        gaps = fit_gaps(family, design, rows, target, score + offset, strength)
-        return replace(here, calibration=Calibration(offset, gaps))
+    def estimate(self, rows: Rows) -> Estimate:
+        """`predict`, with 90% intervals: for a new outcome if numeric, else for the probability."""
+        first, leverage = self.first_stage_scores(rows)
+        score = self._calibrated(rows, first) + self._offset(rows)
+        mean, own, name = self._mean(score), self.calibration, self.outcome.family_name
+        if name in ("gaussian", "poisson"):
+            widths = (own and own.widths) or Widths()
+            spread = self.outcome.scale * self.spread(rows, score, leverage)
+            lower, upper = (mean + side * widths.of(rows.observed) * spread for side in (-1, 1))
+            if name == "poisson":
+                lower, upper = np.maximum(np.floor(lower), 0), np.ceil(upper)
+            return Estimate(mean, lower, upper)
+        variance = leverage + (own.offset_variance if own else 0)
+        if own and own.baseline:
+            variance += 1 / max(own.baseline.events_by(self.outcome.horizon or 0), 1)
+        margin = NORMAL_WIDTH * np.sqrt(variance)
+        if name == "survival":
+            return Estimate(mean, self._mean(score - margin), self._mean(score + margin))
+        odds = np.exp(np.minimum(margin, 50))
+        return Estimate(mean, *(mean * f / (1 - mean + mean * f) for f in (1 / odds, odds)))
 
-    def _score(self, rows: Rows) -> Array:
-        score = self.first_stage.score(rows)
-        if self.calibration is None:
+    def spread(self, rows: Rows, score: Array, leverage: Array) -> Array:
+        """The standard deviation of a new target around its prediction, by the first stage."""
+        stage, slope = self.first_stage, self.outcome.family.curvature(score)
+        variance = stage.dispersion * (slope / stage.weights(rows) + slope**2 * leverage)
+        return np.sqrt(np.maximum(variance, 1e-18))
+
+    def _calibrated(self, rows: Rows, score: Array) -> Array:
+        if (own := self.calibration) is None:
             return score
-        return score + self.calibration.score(self.first_stage.design, rows)
+        score = score + own.offset
+        if own.gaps:
+            score += gap_score(own.gaps, self.first_stage.design, rows)
+        if own.trees and len(rows):
+            score += boosted_score(own.trees, tree_inputs(self.schema, rows, score))
+        return score
+
+    def _offset(self, rows: Rows) -> Array | float:
+        if (horizon := self.outcome.horizon) is None:
+            return self.outcome.offset(rows)
+        if self.calibration and self.calibration.baseline:
+            return self.calibration.baseline.log_hazard(horizon)
+        return np.log(horizon / self.outcome.mean_duration)
+
+    def _mean(self, score: Array) -> Array:
+        mean = self.outcome.family.mean(score)
+        if self.outcome.family_name == "survival":
+            return -np.expm1(-mean)
+        return self.outcome.centre + self.outcome.scale * mean

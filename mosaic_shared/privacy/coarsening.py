@@ -34,7 +34,7 @@ def coarsen(rows: Rows, schema: Schema, least: int) -> Coarsened:
     for part in (unlabelled, ~unlabelled):
         cells[part] = _Coarsening(cells[part], rows.patient[part], schema, least).run()
     blocks = tuple(cells[:, span] for span in spans(len(m.columns) for m in schema.modalities))
-    coarse = Rows.of(blocks, rows.outcome, rows.patient)
+    coarse = rows.with_cells(blocks)
     return Coarsened(
         coarse.take(coarse.observed.sum(axis=1) > 0), _withheld(rows, coarse, schema, least)
     )

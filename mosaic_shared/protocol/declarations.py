@@ -27,3 +27,4 @@ class Description(Record, frozen=True):
     event_level: str | None
     min_count: int  # the site's limits, which the coordinator must heed too
     min_sites: int
+    classes: tuple[str, ...] = ()  # those of a multiclass outcome that are common here

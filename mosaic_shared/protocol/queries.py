@@ -26,6 +26,7 @@ from mosaic_shared.model.model import Model
 from mosaic_shared.protocol.declarations import Description
 from mosaic_shared.records import Record
 from mosaic_shared.study.schema import Schema
+from mosaic_shared.study.settings import FamilyName
 
 T = TypeVar("T")
 
@@ -57,6 +58,7 @@ class PilotSums(Record, frozen=True):
     rows: float
     present: Array  # (2, modalities): the rows with each, and the labelled ones among them
     columns: PowerSums  # all numeric columns, then the outcome
+    duration: float  # all follow-up or exposure, added up
     contributing_sites: float
     coarsening_sites: float
 
@@ -66,12 +68,12 @@ class Pilot(SumQuery[PilotSums], frozen=True):
     wide = True
 
     schema: Schema
-    binary: bool  # the outcome
+    family: FamilyName
     bounds: Array  # (2, columns): infinite, unless an earlier pilot met gross outliers
 
     def zeros(self) -> PilotSums:
         columns = PowerSums.of([np.zeros(0)] * self.bounds.shape[1])
-        return PilotSums(0, np.zeros((2, len(self.schema.modalities))), columns, 0, 0)
+        return PilotSums(0, np.zeros((2, len(self.schema.modalities))), columns, 0, 0, 0)
 
 
 class Counts(Record, frozen=True):
@@ -174,7 +176,7 @@ class Curvatures(SumQuery[tuple[Curvature, ...]], frozen=True):
     weighting: Weighting | None = None
 
     def zeros(self) -> tuple[Curvature, ...]:
-        return tuple(Curvature.zeros(len(regression.coef)) for regression in self.regressions)
+        return tuple(Curvature.zeros(*regression.coef.shape) for regression in self.regressions)
 
 
 class ResidualNoise(SumQuery[NoiseSums], frozen=True):
@@ -195,7 +197,7 @@ class Calibrate(DeclarationQuery[Metrics], frozen=True):
 
 
 class Evaluate(SumQuery[tuple[Tally, ...]], frozen=True):
-    """Tallies of each site's calibrated model: one for each pattern, then one for the rest."""
+    """Tallies of each site's calibrated model: each pattern's, the rest's, and all rows'."""
 
     purpose = "evaluating on the test rows"
 
@@ -203,7 +205,8 @@ class Evaluate(SumQuery[tuple[Tally, ...]], frozen=True):
     patterns: Mask
 
     def zeros(self) -> tuple[Tally, ...]:
-        return (Tally.of(self.outcome, np.zeros(0), np.zeros(0)),) * (len(self.patterns) + 1)
+        nobody = np.zeros((0, *self.outcome.score_shape))
+        return (Tally.of(self.outcome, nobody, nobody),) * (len(self.patterns) + 2)
 
 
 Query = (

@@ -24,12 +24,19 @@ class Rows:
     observed: Mask
     outcome: Array
     patient: Indices  # a hash of the patient's name, so that folds keep a patient's rows together
+    duration: Array | None = None  # of follow-up, or of a count's exposure
 
     @classmethod
-    def of(cls, cells: tuple[Array, ...], outcome: Array, patient: Indices) -> "Rows":
+    def of(
+        cls,
+        cells: tuple[Array, ...],
+        outcome: Array,
+        patient: Indices,
+        duration: Array | None = None,
+    ) -> "Rows":
         """A modality is observed where any of its cells is filled."""
         observed = np.column_stack([~np.isnan(block).all(axis=1) for block in cells])
-        return cls(cells, observed, outcome, patient)
+        return cls(cells, observed, outcome, patient, duration)
 
     @classmethod
     def none(cls, modalities: Sequence[Modality]) -> "Rows":
@@ -41,7 +48,15 @@ class Rows:
 
     def take(self, which: Mask | Indices | slice) -> "Rows":
         cells = tuple(block[which] for block in self.cells)
-        return Rows(cells, self.observed[which], self.outcome[which], self.patient[which])
+        duration = None if self.duration is None else self.duration[which]
+        return Rows(cells, self.observed[which], self.outcome[which], self.patient[which], duration)
+
+    def with_cells(self, cells: tuple[Array, ...]) -> "Rows":
+        return Rows.of(cells, self.outcome, self.patient, self.duration)
+
+    @property
+    def durations(self) -> Array:
+        return np.ones(len(self)) if self.duration is None else self.duration
 
     def labelled(self) -> "Rows":
         known = ~np.isnan(self.outcome)

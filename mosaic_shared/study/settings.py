@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from mosaic_shared.errors import SettingsError
 from mosaic_shared.records import Record
 
 Count = Annotated[int, Meta(ge=0)]
@@ -13,7 +14,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Names = tuple[str, ...]
-FamilyName = Literal["gaussian", "binomial"]
+FamilyName = Literal["gaussian", "binomial", "poisson", "multiclass", "survival"]
 MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL")
 
 
@@ -81,6 +82,9 @@ class Fitting(Record, frozen=True):
 
 
 class Calibrating(Record, frozen=True):
+    boosting: Annotated[bool, doc("Whether a site with enough rows also fits a boosted gap.")] = (
+        True
+    )
     enabled: Annotated[bool, doc("Whether each site fits its own offset and gaps.")] = True
     penalty: Annotated[
         Weight | None,
@@ -100,7 +104,19 @@ class Privacy(Record, frozen=True):
 
 class Settings(Record, frozen=True):
     outcome: Annotated[str, doc("The column of labels.csv to predict, as --outcome.")] = ""
-    family: Annotated[FamilyName | None, doc("gaussian or binomial; null infers it.")] = None
+    family: Annotated[
+        FamilyName | None,
+        doc("gaussian, binomial, poisson, multiclass or survival; null infers it."),
+    ] = None
+    event: Annotated[
+        str | None,
+        doc("Survival's event column, as --event; the outcome is then the time."),
+    ] = None
+    horizon: Annotated[
+        Positive | None,
+        doc("The time by which survival's risk is given; null rounds the mean follow-up."),
+    ] = None
+    exposure: Annotated[str | None, doc("For counts, the column with each one's exposure.")] = None
     event_level: Annotated[
         str | None, doc("The event of a binary outcome not coded 0/1, true/false or yes/no.")
     ] = None
@@ -122,3 +138,22 @@ class Settings(Record, frozen=True):
     neural: Neural = field(default_factory=Neural)
     first_stage: Fitting = Fitting()
     calibration: Calibrating = Calibrating()
+
+    @property
+    def given_family(self) -> FamilyName | None:
+        """The family, if a setting decides it."""
+        return self.family or ("survival" if self.event else "poisson" if self.exposure else None)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.outcome, self.event, self.exposure) if name)
+
+    def check(self) -> None:
+        """Refuse settings that contradict one another."""
+        family = self.given_family
+        if (family == "survival") != (self.event is not None):
+            raise SettingsError("Survival takes --outcome for the time and --event for the event.")
+        if self.exposure and family != "poisson":
+            raise SettingsError("exposure= applies to counts. Set family=poisson, or leave it out.")
+        if self.horizon and family != "survival":
+            raise SettingsError("horizon= applies to survival. Give --event, or leave it out.")

@@ -20,6 +20,7 @@ class Agreement:
     patterns: Mask
     family: FamilyName
     event_level: str | None
+    classes: tuple[str, ...]
     min_count: int  # the strictest site's
     sole_holders: dict[str, str]  # what only one site adds rows to, with that site
     notes: list[str]
@@ -27,11 +28,13 @@ class Agreement:
 
 def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement:
     holders = _holders(descriptions)
+    classes = tuple(sorted({name for each in descriptions.values() for name in each.classes}))
     notes: list[str] = []
     conflicts: list[str] = []
     merged = [_merge(name, holders[name], notes, conflicts) for name in sorted(holders)]
     with _listed_in(conflicts):
         family, event_level = _outcome(descriptions, settings)
+        _check_family(family, classes, settings)
     with _listed_in(conflicts):
         _check_enough_sites(descriptions)
     try:
@@ -51,7 +54,7 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
     if len(labelled := [site for site, each in descriptions.items() if each.family]) == 1:
         sole_holders["the labels"] = labelled[0]
     min_count = max(each.min_count for each in descriptions.values())
-    return Agreement(schema, flags, family, event_level, min_count, sole_holders, notes)
+    return Agreement(schema, flags, family, event_level, classes, min_count, sole_holders, notes)
 
 
 def column_conflicts(descriptions: dict[str, Description]) -> list[str]:
@@ -148,5 +151,26 @@ def _outcome(
             f"labels.csv, column {settings.outcome!r}: it is binary at some sites, but has other "
             f"numbers than 0 and 1 at {', '.join(numbers_at)}. Code it alike everywhere."
         )
-    family = settings.family or ("gaussian" if numbers_at else "binomial")
-    return family, (" or ".join(words) or "1") if family == "binomial" else None
+    with_classes = [site for site, each in labelled.items() if each.classes]
+    if with_classes and len(with_classes) < len(labelled):
+        raise DataError(
+            f"labels.csv, column {settings.outcome!r}: it is text at {', '.join(with_classes)}, "
+            "but not elsewhere. Code it alike everywhere, or set family=multiclass."
+        )
+    inferred: FamilyName = (
+        "multiclass" if with_classes else "gaussian" if numbers_at else "binomial"
+    )
+    family = settings.given_family or inferred
+    return family, (" or ".join(words) or "1") if family in ("binomial", "survival") else None
+
+
+def _check_family(family: FamilyName, classes: tuple[str, ...], settings: Settings) -> None:
+    if family == "multiclass" and len(classes) < (2 if settings.family else 3):
+        raise DataError(
+            f"labels.csv, column {settings.outcome!r}: the outcome is text, with under three "
+            "common classes. For two, name the event with event_level=LEVEL."
+        )
+    if settings.preset == "paper" and family in ("multiclass", "survival"):
+        raise SettingsError(f"preset=paper has no {family} outcome. Use the default preset.")
+    if settings.loss.supervised and family not in ("gaussian", "binomial"):
+        raise SettingsError(f"loss.supervised has no {family} outcome. Set it to 0.")

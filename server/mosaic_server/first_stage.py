@@ -58,8 +58,9 @@ class _Rounds:
 
     def start(self, groups: list[slice], penalty: float | None) -> NewtonFit:
         """A fit that begins at the pooled mean."""
-        family, coef = self.survey.outcome.family, np.zeros(groups[-1].stop)
-        coef[0] = family.link(self.survey.mean_target)
+        outcome = self.survey.outcome
+        family, coef = outcome.family, np.zeros((*outcome.score_shape, groups[-1].stop))
+        coef[..., 0] = family.link(self.survey.mean_target)
         return NewtonFit(
             family, coef, groups, penalty, self.federation.settings.first_stage.tolerance
         )
@@ -83,14 +84,14 @@ class _Rounds:
 def _grouped_ridge(rounds: _Rounds) -> tuple[FirstStage, NewtonFit]:
     design, outcome = rounds.design, rounds.survey.outcome
     fit = rounds.start(design.spans(), rounds.federation.settings.first_stage.penalty)
-    everything = np.ones(len(fit.coef), dtype=bool)
+    everything, weighting = np.ones(fit.coef.shape[-1], dtype=bool), None
     rounds.converge((everything, fit))
     if outcome.family.squared_loss and len(rounds.survey.patterns) > 1:
         unweighted = GroupedRidge(design, fit.coef)
         noise = rounds.federation.total(ResidualNoise(unweighted, outcome))
         if weighting := likeliest_weighting(noise, unweighted.core_coef):
             rounds.converge((everything, fit), weighting=weighting)
-    return GroupedRidge(design, fit.coef), fit
+    return GroupedRidge(design, fit.coef, Symmetric.of(fit.inverse), fit.dispersion, weighting), fit
 
 
 def _overlap_rules(rounds: _Rounds) -> tuple[FirstStage, NewtonFit]:
@@ -106,13 +107,13 @@ def _overlap_rules(rounds: _Rounds) -> tuple[FirstStage, NewtonFit]:
     rounds.converge(*fits.values())
     _, full = fits.pop(pattern_key(complete))
     fitted: dict[str, Array] = {key: fit.coef for key, (_, fit) in fits.items()}
-    return OverlapRules(design, full.coef, Symmetric.of(full.system), fitted), full
+    return OverlapRules(design, full.coef, Symmetric.of(full.system), fitted, full.dispersion), full
 
 
 def _separation_notes(fit: NewtonFit) -> list[str]:
     explained = fit.deviances[-1] < SEPARATED_DEVIANCE_SHARE * fit.deviances[0]
-    steep = np.abs(fit.coef[1:]).max(initial=0) > SEPARATED_COEFFICIENT
-    if fit.family.squared_loss or not (explained or steep):
+    steep = np.abs(fit.coef[..., 1:]).max(initial=0) > SEPARATED_COEFFICIENT
+    if fit.family.squared_loss or fit.family.overdispersed or not (explained or steep):
         return []
     return [
         "The predictors separate the outcome completely or nearly so. The penalty keeps the fit "

@@ -37,6 +37,8 @@ class Results(Record, frozen=True, kw_only=True):
     outcome: str
     family: str
     event_level: str | None
+    classes: tuple[str, ...]
+    horizon: float | None
     training_rows: int
     labelled_rows: int
     overall: Metrics

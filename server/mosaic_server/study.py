@@ -13,7 +13,6 @@ from mosaic_server.survey import Survey, survey
 from mosaic_shared.method.metrics import Metrics
 from mosaic_shared.model.model import Model
 from mosaic_shared.protocol.queries import Calibrate, Evaluate
-from mosaic_shared.protocol.statistics import add
 from mosaic_shared.study.patterns import pattern_name
 
 EVALUATED_PATTERNS = 30
@@ -39,6 +38,8 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
         outcome=model.settings.outcome,
         family=model.outcome.family_name,
         event_level=model.outcome.event_level,
+        classes=model.outcome.classes,
+        horizon=model.outcome.horizon,
         training_rows=found.rows,
         labelled_rows=found.labelled_rows,
         overall=overall,
@@ -60,8 +61,8 @@ def _evaluate(
     federation: Federation, found: Survey, model: Model
 ) -> tuple[Metrics, dict[str, Metrics]]:
     patterns, outcome = found.patterns[:EVALUATED_PATTERNS], model.outcome
-    tallies = federation.total(Evaluate(outcome, patterns))
+    *tallies, overall = federation.total(Evaluate(outcome, patterns))
     names = [*(pattern_name(pattern, model.schema.names) for pattern in patterns), "other patterns"]
     least = found.min_count
     by_pattern = {name: t.metrics(outcome, least) for name, t in zip(names, tallies, strict=True)}
-    return add(tallies).metrics(outcome, least), by_pattern
+    return overall.metrics(outcome, least), by_pattern

@@ -48,7 +48,9 @@ def survey(federation: Federation) -> Survey:
             strict=True,
         )
     )
-    outcome = _outcome(found.select(OUTCOME), agreed, settings)
+    outcome = _outcome(found.select(OUTCOME), sums.duration, agreed, settings)
+    if outcome.family_name == "poisson":  # each row weighs as much as its count
+        federation.expect_rows(round(sums.rows * max(found.ruler.centre[-1], 1)))
     labelled_rows = round(found.counts[-1].sum())
     notes = [*agreed.notes, *privacy_notes(federation.study, agreed.sole_holders, sums)]
     if outcome.family_name == "gaussian" and settings.family is None and found.two_valued[-1]:
@@ -59,7 +61,7 @@ def survey(federation: Federation) -> Survey:
     return Survey(
         features,
         outcome,
-        float(outcome.target(found.ruler.centre[OUTCOME])[0]),
+        (found.ruler.centre[-1].item() - outcome.centre) / outcome.scale,
         round(sums.rows),
         labelled_rows,
         agreed.min_count,
@@ -74,7 +76,7 @@ def _measure(federation: Federation, agreed: Agreement) -> tuple[PilotSums, Coun
     width = sum(len(modality.numeric) for modality in agreed.schema.modalities) + 1
     bounds: Array = np.repeat([[-np.inf], [np.inf]], width, axis=1)
     for _ in range(GREATEST_PILOTS):
-        pilot = Pilot(agreed.schema, agreed.family == "binomial", bounds)
+        pilot = Pilot(agreed.schema, agreed.family, bounds)
         sums = federation.total(pilot)
         federation.expect_rows(round(sums.rows))
         ruler = Ruler.from_sums(sums.columns)
@@ -109,7 +111,17 @@ def _features(
     )
 
 
-def _outcome(found: Distributions, agreed: Agreement, settings: Settings) -> Outcome:
+def _outcome(
+    found: Distributions, duration: float, agreed: Agreement, settings: Settings
+) -> Outcome:
+    if agreed.family == "multiclass":
+        return Outcome("multiclass", classes=agreed.classes)
+    mean_duration = duration / found.counts.sum().item() or 1.0
+    if agreed.family == "survival":
+        if not found.ruler.centre.item():
+            raise DataError(f"labels.csv, column {settings.event!r}: no training row has an event.")
+        horizon = settings.horizon or float(f"{mean_duration:.1g}")
+        return Outcome("survival", agreed.event_level, mean_duration=mean_duration, horizon=horizon)
     if np.count_nonzero(found.counts) < 2:
         raise DataError(
             f"labels.csv, column {settings.outcome!r}: the outcome does not vary among the "
@@ -124,6 +136,8 @@ def _outcome(found: Distributions, agreed: Agreement, settings: Settings) -> Out
             )
         return Outcome("binomial", agreed.event_level)
     (low,), (high,) = found.generous_range().tolist()
+    if agreed.family == "poisson":
+        return Outcome("poisson", high=max(high, 1.0) // 1 + 1, mean_duration=mean_duration)
     return Outcome(
         "gaussian", None, found.ruler.centre.item(), found.ruler.spread.item(), low, high
     )

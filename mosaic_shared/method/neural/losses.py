@@ -38,7 +38,11 @@ class Batch:
         return cls(
             [tensor(where_observed(rows, m, each.values)) for m, each in enumerate(features)],
             tensor(rows.observed),
-            tensor(np.nan_to_num(outcome.target(rows.outcome))),
+            tensor(
+                np.zeros(len(rows))
+                if outcome.classes
+                else np.nan_to_num(outcome.target(rows.outcome))
+            ),
             tensor(~np.isnan(rows.outcome)),
             outcome.family_name == "binomial",
         )

@@ -1,0 +1,50 @@
+"""`mosaic calibrate`: a hospital that took no part adapts a model to its own labels, offline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
+
+from mosaic.config import resolve_settings
+from mosaic_client.coding import LABELS, csv_files, recode
+from mosaic_client.cohort import read_cohort
+from mosaic_client.evaluation import scored_test_rows
+from mosaic_client.scoring import score_folder
+from mosaic_shared.errors import DataError, MosaicError, SettingsError
+from mosaic_shared.method.metrics import Metrics
+from mosaic_shared.model.calibrating import calibrated
+from mosaic_shared.model.store import load_model, save_model
+
+LOCAL_SETTINGS = ("reading.", "calibration.", "test_fraction=", "seed=")
+
+
+def calibrate(
+    folder: Path, data: Path, out: Path, overrides: Sequence[str], *, accept_units: bool
+) -> tuple[dict[str, Metrics], list[str]]:
+    """Returns how the model does on the site's test rows before and after, and any warnings."""
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise MosaicError(f"{out} exists. Give --out a new folder.")
+    if not all(override.startswith(LOCAL_SETTINGS) for override in overrides):
+        raise SettingsError("Only reading.*, calibration.*, test_fraction and seed apply here.")
+    given = load_model(folder)
+    settings = resolve_settings(overrides=overrides, base=given.settings)
+    model = replace(given, settings=settings)
+    warnings = score_folder(model, data, settings.reading, accept_units=accept_units).warnings
+    if LABELS not in csv_files(data):
+        raise DataError(f"{data} has no labels.csv, with the column {settings.outcome!r}. Add it.")
+    cohort = read_cohort(data, replace(settings, family=model.outcome.family_name), model.schema)
+    training, test = (
+        recode(r, cohort.schema, model.schema) for r in (cohort.training, cohort.test)
+    )
+    if np.isnan(training.outcome).all():
+        raise DataError(f"{data} has no training row with a value for {settings.outcome!r}.")
+    with threadpool_limits(1):
+        adapted = calibrated(model, training, took_part=False)
+    save_model(adapted, out)
+    stages = {"As given": given, "Calibrated here": adapted}
+    figures = {
+        name: scored_test_rows(m, test).tally().metrics(m.outcome) for name, m in stages.items()
+    }
+    return figures, [*warnings, *cohort.notes]

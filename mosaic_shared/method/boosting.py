@@ -1,0 +1,90 @@
+"""The boosted gap: small trees on the raw features, started from the calibrated score.
+
+It finds interactions at no round and no disclosure, as it never leaves the site.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Indices
+from mosaic_shared.method.families import Family
+from mosaic_shared.study.rows import UNKNOWN_LEVEL, Rows
+from mosaic_shared.study.schema import Schema
+from mosaic_shared.study.settings import FamilyName
+
+LEAST_ROWS = 300
+GREATEST_TREES = 1000
+PATIENCE = 25
+OBJECTIVES: dict[FamilyName, str] = {
+    "gaussian": "regression",
+    "binomial": "binary",
+    "poisson": "poisson",
+    "multiclass": "multiclass",
+    "survival": "poisson",
+}
+
+
+def tree_inputs(schema: Schema, rows: Rows, score: Array) -> Array:
+    """The cells as they are, each modality's presence, and the score so far."""
+    blocks = [block.copy() for block in rows.cells]
+    for modality, block in zip(schema.modalities, blocks, strict=True):
+        levels = block[:, len(modality.numeric) :]
+        levels[levels == UNKNOWN_LEVEL] = np.nan
+    return np.column_stack([*blocks, rows.observed, score])
+
+
+def boosted_score(trees: str, inputs: Array) -> Array:
+    import lightgbm
+
+    return np.asarray(lightgbm.Booster(model_str=trees).predict(inputs, raw_score=True))
+
+
+def fit_trees(
+    name: FamilyName, family: Family, inputs: Array, target: Array, start: Array, folds: Indices
+) -> tuple[str, Array] | None:
+    """The trees, and what they add to each row when fitted without its fold.
+
+    None unless those held-out rows gain by more than chance.
+    """
+    if len(inputs) < LEAST_ROWS or len(np.unique(folds)) < 2 or np.ptp(target, axis=0).max() == 0:
+        return None
+    import lightgbm
+
+    label = target.argmax(axis=1) if target.ndim > 1 else target
+    settings = _settings(name, len(inputs), start.shape[1] if start.ndim > 1 else 1)
+    data = lightgbm.Dataset(inputs, label, init_score=start, params=settings, free_raw_data=False)
+    splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
+    if any(np.ptp(label[fitting]) == 0 for fitting, _ in splits):
+        return None
+    stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
+    validated: Any = lightgbm.cv(
+        settings, data, GREATEST_TREES, folds=splits, callbacks=[stopping], return_cvbooster=True
+    )["cvbooster"]
+    count, held_out = max(validated.best_iteration, 1), np.zeros_like(start)
+    for booster, (_, held) in zip(validated.boosters, splits, strict=True):
+        held_out[held] = booster.predict(inputs[held], raw_score=True, num_iteration=count)
+    gains = family.deviance(target, start) - family.deviance(target, start + held_out)
+    if gains.mean() <= gains.std() / np.sqrt(len(gains)):
+        return None
+    return lightgbm.train(settings, data, count).model_to_string(), held_out
+
+
+def _settings(name: FamilyName, rows: int, classes: int) -> dict[str, Any]:
+    return {
+        "objective": OBJECTIVES[name],
+        "num_class": classes,
+        "learning_rate": 0.05,
+        "num_leaves": int(np.clip(rows // 400, 4, 31)),
+        "min_data_in_leaf": 20,
+        "lambda_l2": 10,
+        "feature_fraction": 0.5,
+        "bagging_fraction": 0.7,
+        "bagging_freq": 1,
+        "max_bin": 63,
+        "poisson_max_delta_step": 0.1,
+        "force_col_wise": True,
+        "deterministic": True,
+        "num_threads": 1,
+        "verbosity": -1,
+    }
