@@ -25,14 +25,14 @@ from mosaic_shared.model.store import load_model
 FOLD_SEED = 2**32 - 1
 
 
-def training_labels(site: Path, folds: int) -> pl.DataFrame:
+def training_labels(site: Path, folds: int, repeat: int = 0) -> pl.DataFrame:
     """The training rows of labels.csv, each with its patient and that patient's fold."""
     labels = pl.read_csv(site / "labels.csv", infer_schema=False)
     if "split" not in labels.columns:
         raise SystemExit(f"{site / 'labels.csv'} needs a split column to name its training rows.")
     labels = labels.filter(pl.col("split").str.to_lowercase().ne_missing("test"))
     labels = labels.with_columns(patient=pl.coalesce("^patient$", "id"))
-    return labels.with_columns(fold=patient_hashes(labels["patient"], FOLD_SEED) % folds)
+    return labels.with_columns(fold=patient_hashes(labels["patient"], FOLD_SEED - repeat) % folds)
 
 
 def write_fold(site: Path, labels: pl.DataFrame, fold: int, copy: Path) -> None:
