@@ -16,6 +16,7 @@ from mosaic_shared.study.settings import FamilyName
 LEAST_ROWS = 300
 GREATEST_TREES = 1000
 PATIENCE = 25
+LEAST_GAIN = 0.5  # in standard errors
 OBJECTIVES: dict[FamilyName, str] = {
     "gaussian": "regression",
     "binomial": "binary",
@@ -65,7 +66,7 @@ def fit_trees(
     for booster, (_, held) in zip(validated.boosters, splits, strict=True):
         held_out[held] = booster.predict(inputs[held], raw_score=True, num_iteration=count)
     gains = family.deviance(target, start) - family.deviance(target, start + held_out)
-    if gains.mean() <= gains.std() / np.sqrt(len(gains)):
+    if gains.mean() <= LEAST_GAIN * gains.std() / np.sqrt(len(gains)):
         return None
     return lightgbm.train(settings, data, count).model_to_string(), held_out
 
@@ -74,11 +75,12 @@ def _settings(name: FamilyName, rows: int, classes: int) -> dict[str, Any]:
     return {
         "objective": OBJECTIVES[name],
         "num_class": classes,
-        "learning_rate": 0.05,
-        "num_leaves": int(np.clip(rows // 400, 4, 31)),
-        "min_data_in_leaf": 20,
+        "learning_rate": 0.04 if rows < 10_000 else 0.08,
+        "num_leaves": int(np.clip(rows // 100, 6, 31)),
+        "extra_trees": True,  # random thresholds suit a faint signal left in residuals
+        "min_data_in_leaf": 10,
         "lambda_l2": 10,
-        "feature_fraction": 0.5,
+        "feature_fraction": 0.4,
         "bagging_fraction": 0.7,
         "bagging_freq": 1,
         "max_bin": 63,
