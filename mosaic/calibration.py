@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
@@ -14,8 +13,10 @@ from mosaic_client.evaluation import scored_test_rows
 from mosaic_client.scoring import score_folder
 from mosaic_shared.errors import DataError, MosaicError, SettingsError
 from mosaic_shared.method.metrics import Metrics
-from mosaic_shared.model.calibrating import calibrated
+from mosaic_shared.model.calibrating import LEAST_EVENTS, calibrated
+from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import load_model, save_model
+from mosaic_shared.study.rows import Rows
 
 LOCAL_SETTINGS = ("reading.", "calibration.", "test_fraction=", "seed=")
 
@@ -29,7 +30,11 @@ def calibrate(
     if not all(override.startswith(LOCAL_SETTINGS) for override in overrides):
         raise SettingsError("Only reading.*, calibration.*, test_fraction and seed apply here.")
     given = load_model(folder)
-    settings = resolve_settings(overrides=overrides, base=given.settings)
+    settings = resolve_settings(
+        overrides=["calibration.enabled=true", *overrides], base=given.settings
+    )
+    if not settings.calibration.enabled:
+        raise SettingsError("calibration.enabled=false leaves nothing to do. Leave it out.")
     model = replace(given, settings=settings)
     warnings = score_folder(model, data, settings.reading, accept_units=accept_units).warnings
     if LABELS not in csv_files(data):
@@ -38,13 +43,32 @@ def calibrate(
     training, test = (
         recode(r, cohort.schema, model.schema) for r in (cohort.training, cohort.test)
     )
-    if np.isnan(training.outcome).all():
-        raise DataError(f"{data} has no training row with a value for {settings.outcome!r}.")
+    _check_labels(model, training, data)
     with threadpool_limits(1):
         adapted = calibrated(model, training, took_part=False)
-    save_model(adapted, out)
     stages = {"As given": given, "Calibrated here": adapted}
     figures = {
         name: scored_test_rows(m, test).tally().metrics(m.outcome) for name, m in stages.items()
     }
-    return figures, [*warnings, *cohort.notes]
+    save_model(adapted, out)
+    notes = [*warnings, *cohort.notes]
+    if unknown := [name for name in cohort.classes if name not in model.outcome.classes]:
+        notes.append(f"Left out the rows of classes that the model lacks: {', '.join(unknown)}.")
+    return figures, notes
+
+
+def _check_labels(model: Model, training: Rows, data: Path) -> None:
+    """Refuse labels that would leave the model as it is."""
+    column, outcome = model.settings.outcome, model.outcome
+    if not len(training.labelled()):
+        raise DataError(f"{data} has no training row with a value for {column!r}.")
+    if not len(outcome.labelled(training)):
+        raise DataError(
+            f"{data}: no training row's {column!r} is one of the model's classes "
+            f"({', '.join(outcome.classes)}). Spell them alike."
+        )
+    if outcome.family_name == "survival" and training.labelled().outcome.sum() < LEAST_EVENTS:
+        raise DataError(
+            f"{data} has under {LEAST_EVENTS} events among its training rows, too few for a "
+            "baseline hazard. Use the model as it is, or add patients."
+        )

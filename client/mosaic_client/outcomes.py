@@ -7,13 +7,14 @@ import polars as pl
 
 from mosaic_client.tables import Table
 from mosaic_shared.arrays import Array, Mask
-from mosaic_shared.errors import DataError
+from mosaic_shared.errors import DataError, SettingsError
 from mosaic_shared.method.outcome import class_code
 from mosaic_shared.study.settings import Settings
 
 EVENT_WORDS = {"yes": "no", "true": "false", "y": "n"}
 RESERVED = ("split", "patient")
 GREATEST_CLASSES = 50
+GREATEST_DURATION = 1e12
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,12 @@ class Outcomes:
 
 def read_outcomes(table: Table, settings: Settings) -> Outcomes:
     column = _column(table, settings.outcome, "--outcome")
+    if len({name.casefold() for name in settings.label_columns}) < len(settings.label_columns):
+        raise SettingsError(
+            f"{column!r} is the outcome. Name another column for the event or the exposure."
+        )
     if settings.event is not None:
-        time = table.numbers(column).to_numpy().astype(float)
+        time = _durations(table, column)
         refuse_any(table, column, time < 0, "a time cannot be negative. Correct or empty the cell.")
         event = _coded(table, _column(table, settings.event, "--event"), settings)
         return replace(event, values=np.where(np.isnan(time), np.nan, event.values), durations=time)
@@ -41,7 +46,7 @@ def read_outcomes(table: Table, settings: Settings) -> Outcomes:
     if settings.exposure is None:
         return outcomes
     column = _column(table, settings.exposure, "exposure=")
-    exposure = table.numbers(column).to_numpy().astype(float)
+    exposure = _durations(table, column)
     wrong = ~(exposure > 0) & ~np.isnan(outcomes.values)
     refuse_any(
         table, column, wrong, "a count needs an exposure above 0. Give one, or empty the count."
@@ -52,6 +57,13 @@ def read_outcomes(table: Table, settings: Settings) -> Outcomes:
 def refuse_any(table: Table, column: str, wrong: Mask, problem: str) -> None:
     if wrong.any():
         raise table.error(column, int(wrong.argmax()), problem)
+
+
+def _durations(table: Table, column: str) -> Array:
+    durations = table.numbers(column).to_numpy().astype(float)
+    problem = f"the number is beyond {GREATEST_DURATION:g}. Correct the cell, or use larger units."
+    refuse_any(table, column, durations > GREATEST_DURATION, problem)
+    return durations
 
 
 def _column(table: Table, name: str, option: str) -> str:
@@ -125,7 +137,15 @@ def _check_binary(table: Table, column: str, numbers: Array, settings: Settings)
     binary, family = np.isin(numbers, (0, 1)), settings.given_family
     stray = ~binary & ~np.isnan(numbers)
     looks_binary = stray.sum() < 0.05 * binary.sum() and len(np.unique(numbers[stray])) <= 2
-    if family in ("binomial", "survival") or (family is None and looks_binary):
+    if family == "survival":
+        refuse_any(
+            table,
+            column,
+            stray,
+            "an event is 1, or 0 for censoring, and this cell is neither. Correct or empty the "
+            "cell, or set event_level=VALUE for another coding of the two.",
+        )
+    if family == "binomial" or (family is None and looks_binary):
         refuse_any(
             table,
             column,

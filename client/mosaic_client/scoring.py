@@ -70,10 +70,19 @@ def score_folder(
         flags += cell_flags(path, features, block)
     if suspects and not accept_units:
         raise DataError("\n".join([*suspects, "Convert the values, or pass --accept-units."]))
-    warnings += suspects + unread_tables(folder)
+    warnings += suspects + unread_tables(folder) + _horizon_warnings(model)
     flags = [flag for flag in flags if flag.rows.any()]
     warnings += flag_warnings(flags, ids)
     return Predictions(_table(model, ids, rows, flags, explain), warnings)
+
+
+def _horizon_warnings(model: Model) -> list[str]:
+    """A site's baseline hazard is flat outside the span of its own events."""
+    baseline, horizon = model.calibration and model.calibration.baseline, model.outcome.horizon
+    if not baseline or not horizon or baseline.times[0] <= horizon <= baseline.times[-1]:
+        return []
+    where = "before this site's first" if horizon < baseline.times[0] else "past this site's last"
+    return [f"The horizon {horizon:g} is {where} event, so risks may be too low. Check its units."]
 
 
 def _table(

@@ -101,7 +101,9 @@ def show_description(description: Description) -> None:
         say(f"  {modality.name}: {', '.join(columns)}")
     patterns = ", ".join("+".join(pattern) for pattern in description.patterns)
     say(f"  Common patterns of modalities: {patterns or 'none'}")
-    kind = {"binomial": "binary", "gaussian": "continuous", None: "no labels"}[description.family]
+    kind = {"binomial": "binary", "gaussian": "continuous", None: "no labels"}.get(
+        description.family, f"the classes {' / '.join(description.classes)}"
+    )
     event = f"; the event is {description.event_level}" if description.event_level else ""
     say(f"  The kind of outcome: {kind}{event}")
     say(

@@ -138,6 +138,12 @@ def _outcome(
     descriptions: dict[str, Description], settings: Settings
 ) -> tuple[FamilyName, str | None]:
     labelled = {site: each for site, each in descriptions.items() if each.family}
+    if not labelled and settings.event:
+        raise DataError(
+            f"No site has {settings.privacy.min_count} events among its usable training rows "
+            f"(privacy.min_count), in labels.csv, column {settings.event!r}. Check --event, "
+            "event_level, the ids and the split."
+        )
     if not labelled:
         raise DataError(
             f"No site has usable training rows with a value in labels.csv, column "
