@@ -112,7 +112,7 @@ def _regressed_on_indicators(transcript):
         coef = np.linalg.lstsq(gram[np.ix_(known, known)], sums[known], rcond=1e-11)[0]
         fitted = np.unique(matrix[:, known], axis=0) @ coef
         sodium += list(unscaled(fitted[:, 0]))
-        outcome += list(query.outcome.prediction(fitted[:, 1]))
+        outcome += list(query.outcome.centre + query.outcome.scale * fitted[:, 1])
     return sodium, outcome
 
 

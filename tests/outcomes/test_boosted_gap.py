@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from msgspec.structs import replace
+from numpy.testing import assert_allclose
+
+from mosaic_client.evaluation import scored_test_rows
+from mosaic_shared.model.calibrating import calibrated
+from mosaic_shared.model.store import load_model
+from tests.mosaic.test_cli import WITHOUT_TORCH
+from tests.outcomes.cohorts import cohort, model_at, run, training_rows, write_site
+
+
+def interacting(family="gaussian", **options):
+    return cohort(family, interaction=1.5, **{"rows": 1000, "sites": 1} | options)
+
+
+@pytest.fixture(scope="module")
+def boosted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("boosted")
+    return folder, run(interacting(), folder, "gaussian").results
+
+
+def test_it_finds_an_interaction_that_the_linear_model_misses(boosted, tmp_path):
+    folder, results = boosted
+    linear = run(interacting(), tmp_path, "gaussian", "calibration.boosting=false").results
+    assert results.overall.mse < 0.5 * linear.overall.mse
+    assert load_model(model_at(tmp_path, "site0")).calibration.trees is None
+    assert load_model(model_at(folder)).calibration is None
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multiclass", "survival"])
+def test_it_lowers_the_loss_of_new_patients_in_every_family(study, tmp_path, cli, family):
+    data = write_site(interacting(family), tmp_path / "data")
+    cli("calibrate", model_at(study(family)), "--data", data, "--out", tmp_path / "new").succeeded()
+    model = load_model(tmp_path / "new")
+    assert model.calibration.trees
+    linear = replace(model, calibration=replace(model.calibration, trees=None))
+    new = training_rows(model, write_site(interacting(family, seed=1), tmp_path / "later"))
+    better, worse = (scored_test_rows(m, new).tally().metrics(m.outcome) for m in (model, linear))
+    if family == "survival":
+        assert better.c_index > worse.c_index + 0.03
+    else:
+        assert (better.log_loss or better.deviance) < 0.9 * (worse.log_loss or worse.deviance)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [interacting(rows=200), cohort("gaussian", rows=1000, sites=1)],
+    ids=["small", "linear"],
+)
+def test_it_is_absent_where_it_cannot_help(tmp_path, frame):
+    run(frame, tmp_path, "gaussian")
+    assert load_model(model_at(tmp_path, "site0")).calibration.trees is None
+
+
+def test_a_new_process_predicts_from_the_saved_trees_without_torch(boosted, tmp_path):
+    folder, _ = boosted
+    data, out = folder / "data" / "site0", tmp_path / "predictions.csv"
+    arguments = ["predict", model_at(folder, "site0"), "--data", data, "--out", out, "--explain"]
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *arguments], check=True)
+    shared = load_model(model_at(folder))
+    rows = training_rows(shared, data)
+    never_saved = calibrated(shared, rows)
+    assert never_saved.calibration.trees
+    found = pl.read_csv(out).filter(interacting()["split"] == "train")["prediction"]
+    assert_allclose(found, never_saved.predict(rows), atol=1e-6)
