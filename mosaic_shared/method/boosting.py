@@ -53,7 +53,7 @@ def fit_trees(
     import lightgbm
 
     label = target.argmax(axis=1) if target.ndim > 1 else target
-    settings = _settings(name, len(inputs), start.shape[1] if start.ndim > 1 else 1)
+    settings = _settings(name, *inputs.shape, start.shape[1] if start.ndim > 1 else 1)
     data = lightgbm.Dataset(inputs, label, init_score=start, params=settings, free_raw_data=False)
     splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
     if any(np.ptp(label[fitting]) == 0 for fitting, _ in splits):
@@ -71,7 +71,7 @@ def fit_trees(
     return lightgbm.train(settings, data, count).model_to_string(), held_out
 
 
-def _settings(name: FamilyName, rows: int, classes: int) -> dict[str, Any]:
+def _settings(name: FamilyName, rows: int, inputs: int, classes: int) -> dict[str, Any]:
     return {
         "objective": OBJECTIVES[name],
         "num_class": classes,
@@ -80,7 +80,7 @@ def _settings(name: FamilyName, rows: int, classes: int) -> dict[str, Any]:
         "extra_trees": True,  # random thresholds suit a faint signal left in residuals
         "min_data_in_leaf": 10,
         "lambda_l2": 10,
-        "feature_fraction": 0.4,
+        "feature_fraction": float(np.clip(30 / inputs, 0.4, 0.9)),
         "bagging_fraction": 0.7,
         "bagging_freq": 1,
         "max_bin": 63,

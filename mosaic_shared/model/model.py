@@ -89,7 +89,10 @@ class Model(Record, frozen=True):
             variance += 1 / max(own.baseline.events_by(self.outcome.horizon or 0), 1)
         margin = NORMAL_WIDTH * np.sqrt(variance)
         if name == "survival":
-            return Estimate(mean, self._mean(score - margin), self._mean(score + margin))
+            # Before a site's first event the risk is estimated as zero, but is not known to be.
+            least = own.baseline.log_hazard(own.baseline.times[0]) if own and own.baseline else None
+            high = score if least is None else score + np.maximum(least - self._offset(rows), 0)
+            return Estimate(mean, self._mean(score - margin), self._mean(high + margin))
         odds = np.exp(np.minimum(margin, 50))
         return Estimate(mean, *(mean * f / (1 - mean + mean * f) for f in (1 / odds, odds)))
 
