@@ -53,7 +53,9 @@ def fit_trees(
     import lightgbm
 
     label = target.argmax(axis=1) if target.ndim > 1 else target
-    settings = _settings(name, *inputs.shape, start.shape[1] if start.ndim > 1 else 1)
+    settings = _settings(
+        name, len(inputs), inputs.shape[1], start.shape[1] if start.ndim > 1 else 1
+    )
     data = lightgbm.Dataset(inputs, label, init_score=start, params=settings, free_raw_data=False)
     splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
     if any(np.ptp(label[fitting]) == 0 for fitting, _ in splits):
