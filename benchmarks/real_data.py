@@ -12,10 +12,24 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
-from sklearn.metrics import mean_squared_error, roc_auc_score
+from sklearn.metrics import accuracy_score, mean_squared_error, roc_auc_score
 
-STUDIES = (("heart_disease", "disease"), ("physionet2012", "death"), ("physionet2012", "log_los"))
+from mosaic.config import resolve_settings
+from mosaic_shared.method.cox import concordance
+from mosaic_shared.study.settings import Settings
+
+STUDIES = (
+    ("heart_disease", "disease"),
+    ("physionet2012", "death"),
+    ("physionet2012", "death", "encoder=neural"),
+    ("physionet2012", "log_los"),
+    ("physionet2012", "los_days"),
+    ("physionet2012", "time_1y", "event=event_1y"),
+    ("tcga_brca", "time", "event=event"),
+    ("mfeat", "digit", "family=multiclass"),
+)
 MOSAIC = Path(sys.executable).with_name("mosaic")
 
 
@@ -30,7 +44,7 @@ def mosaic(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
-def test_predictions(data: Path, run: Path, outcome: str) -> pl.DataFrame:
+def test_predictions(data: Path, run: Path) -> pl.DataFrame:
     """Each site's model scores a copy of its files that has no labels."""
     frames = []
     for site in sorted(path for path in data.iterdir() if path.is_dir()):
@@ -38,9 +52,25 @@ def test_predictions(data: Path, run: Path, outcome: str) -> pl.DataFrame:
         shutil.copytree(site, copy, ignore=shutil.ignore_patterns("labels.csv"))
         mosaic("predict", run / "sites" / site.name / "model", "--data", copy, "--out", out)
         scored, labels = (pl.read_csv(f, infer_schema=False) for f in (out, site / "labels.csv"))
-        tested = labels.filter(split="test").join(scored, on="id")
-        frames.append(tested.select(pl.col(outcome, "prediction").cast(pl.Float64)).drop_nulls())
+        frames.append(
+            labels.filter(split="test").join(scored, on="id").with_columns(site=pl.lit(site.name))
+        )
     return pl.concat(frames)
+
+
+def figure(rows: pl.DataFrame, family: str, settings: Settings) -> str:
+    columns = pl.col(*settings.label_columns, "prediction").cast(pl.Float64)
+    rows = rows.select("site", columns).drop_nulls()
+    truth, prediction = rows[settings.outcome], rows["prediction"]
+    if family == "survival":
+        sites = rows.partition_by("site", include_key=False)
+        concordant, comparable = np.sum([concordance(*site.to_numpy().T) for site in sites], axis=0)
+        return f"within-site C {concordant / comparable:.4f}"
+    if family == "binomial":
+        return f"AUROC {roc_auc_score(truth, prediction):.4f}"
+    if family == "multiclass":
+        return f"accuracy {accuracy_score(truth, prediction):.4f}"
+    return f"MSE {mean_squared_error(truth, prediction):.4f}"
 
 
 def measure(data: Path, outcome: str, overrides: list[str]) -> str:
@@ -48,17 +78,15 @@ def measure(data: Path, outcome: str, overrides: list[str]) -> str:
         run = Path(folder)
         seconds, memory = mosaic("simulate", data, "--outcome", outcome, "--out", run, *overrides)
         results = json.loads((run / "metrics.json").read_bytes())
-        truth, prediction = test_predictions(data, run, outcome)
-    if results["family"] == "binomial":
-        figure = f"AUROC {roc_auc_score(truth, prediction):.4f}"
-    else:
-        figure = f"MSE {mean_squared_error(truth, prediction):.4f}"
+        rows = test_predictions(data, run)
+    settings = resolve_settings(overrides=[f"outcome={outcome}", *overrides])
     return (
-        f"| {data.name} `{outcome}` | {figure} | {results['rounds']} | {seconds:.1f} s "
+        f"| {data.name} `{' '.join([outcome, *overrides])}` | {figure(rows, results['family'], settings)} "
+        f"| {results['rounds']} | {seconds:.1f} s "
         f"| {memory:.0f} MB | {results['bytes_sent'] / 1e6:.1f} MB |"
     )
 
 
 if __name__ == "__main__":
-    for name, column in STUDIES:
-        print(measure(Path(sys.argv[1]) / name, column, sys.argv[2:]))
+    for name, column, *extra in STUDIES:
+        print(measure(Path(sys.argv[1]) / name, column, [*extra, *sys.argv[2:]]), flush=True)

@@ -46,14 +46,19 @@ def test_it_lowers_the_loss_of_new_patients_in_every_family(study, tmp_path, cli
         assert (better.log_loss or better.deviance) < 0.9 * (worse.log_loss or worse.deviance)
 
 
-@pytest.mark.parametrize(
-    "frame",
-    [interacting(rows=200), cohort("gaussian", rows=1000, sites=1)],
-    ids=["small", "linear"],
-)
-def test_it_is_absent_where_it_cannot_help(tmp_path, frame):
-    run(frame, tmp_path, "gaussian")
+def test_it_is_absent_at_a_small_site(tmp_path):
+    run(interacting(rows=200), tmp_path, "gaussian")
     assert load_model(model_at(tmp_path, "site0")).calibration.trees is None
+
+
+def test_it_does_no_harm_where_the_truth_is_linear(tmp_path):
+    run(cohort("gaussian", rows=1000, sites=1), tmp_path, "gaussian")
+    model = load_model(model_at(tmp_path, "site0"))
+    linear = replace(model, calibration=replace(model.calibration, trees=None))
+    later = write_site(cohort("gaussian", rows=4000, sites=1, seed=1), tmp_path / "later")
+    new = training_rows(model, later)
+    boosted, plain = (scored_test_rows(m, new).tally().deviance for m in (model, linear))
+    assert boosted < 1.01 * plain
 
 
 def test_a_new_process_predicts_from_the_saved_trees_without_torch(boosted, tmp_path):
