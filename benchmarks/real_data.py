@@ -80,8 +80,9 @@ def measure(data: Path, outcome: str, overrides: list[str]) -> str:
         results = json.loads((run / "metrics.json").read_bytes())
         rows = test_predictions(data, run)
     settings = resolve_settings(overrides=[f"outcome={outcome}", *overrides])
+    study = f"{data.name} `{' '.join([outcome, *overrides])}`"
     return (
-        f"| {data.name} `{' '.join([outcome, *overrides])}` | {figure(rows, results['family'], settings)} "
+        f"| {study} | {figure(rows, results['family'], settings)} "
         f"| {results['rounds']} | {seconds:.1f} s "
         f"| {memory:.0f} MB | {results['bytes_sent'] / 1e6:.1f} MB |"
     )
