@@ -3,6 +3,9 @@
 It finds interactions at no round and no disclosure, as it never leaves the site.
 """
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,16 @@ OBJECTIVES: dict[FamilyName, str] = {
 }
 
 
+_lightgbm_lock = threading.Lock()
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """LightGBM keeps its thread count in a global, and crashes if that changes in mid-call."""
+    with _lightgbm_lock:
+        yield
+
+
 def tree_inputs(schema: Schema, rows: Rows, score: Array) -> Array:
     """The cells as they are, each modality's presence, and the score so far."""
     blocks = [block.copy() for block in rows.cells]
@@ -35,12 +48,14 @@ def tree_inputs(schema: Schema, rows: Rows, score: Array) -> Array:
     return np.column_stack([*blocks, rows.observed, score])
 
 
+@_one_at_a_time()
 def boosted_score(trees: str, inputs: Array) -> Array:
     import lightgbm
 
     return np.asarray(lightgbm.Booster(model_str=trees).predict(inputs, raw_score=True))
 
 
+@_one_at_a_time()
 def fit_trees(
     name: FamilyName, family: Family, inputs: Array, target: Array, start: Array, folds: Indices
 ) -> tuple[str, Array] | None:

@@ -1,6 +1,8 @@
 import subprocess
 import sys
+import threading
 
+import lightgbm
 import polars as pl
 import pytest
 from msgspec.structs import replace
@@ -72,3 +74,24 @@ def test_a_new_process_predicts_from_the_saved_trees_without_torch(boosted, tmp_
     assert never_saved.calibration.trees
     found = pl.read_csv(out).filter(interacting()["split"] == "train")["prediction"]
     assert_allclose(found, never_saved.predict(rows), atol=1e-6)
+
+
+def test_simulated_sites_never_run_lightgbm_side_by_side(tmp_path, monkeypatch):
+    """It crashes the process when they do, though only now and then."""
+    inside, most = [], [0]
+
+    def watched(call):
+        def wrapper(*arguments, **options):
+            inside.append(threading.get_ident())
+            most.append(len(set(inside)))
+            try:
+                return call(*arguments, **options)
+            finally:
+                inside.remove(threading.get_ident())
+
+        return wrapper
+
+    monkeypatch.setattr(lightgbm, "cv", watched(lightgbm.cv))
+    monkeypatch.setattr(lightgbm.Booster, "predict", watched(lightgbm.Booster.predict))
+    run(interacting(rows=2000, sites=3), tmp_path, "gaussian")
+    assert max(most) == 1
