@@ -1,12 +1,14 @@
 """The modalities, columns and levels that all sites code their rows by."""
 
 from mosaic_shared.records import Record
+from mosaic_shared.study.settings import KindName
 
 
 class Modality(Record, frozen=True):
     name: str
     numeric: tuple[str, ...]
     categorical: dict[str, tuple[str, ...]]  # column -> its levels
+    kind: KindName = "table"  # for any other, `numeric` names the components of its projection
 
     @property
     def columns(self) -> tuple[str, ...]:

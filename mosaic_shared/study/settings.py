@@ -15,6 +15,7 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Names = tuple[str, ...]
 FamilyName = Literal["gaussian", "binomial", "poisson", "multiclass", "survival"]
+KindName = Literal["table", "wide", "codes", "text", "image"]
 MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL")
 
 
@@ -26,6 +27,23 @@ class Reading(Record, frozen=True):
     encoding: Annotated[str, doc("The encoding of every file, such as cp1252.")] = "utf-8"
     missing: Annotated[Names, doc("Spellings of a missing cell, besides an empty one.")] = MISSING
     categorical: Annotated[Names, doc("Columns whose numbers are names of levels.")] = ()
+    id: Annotated[Names, doc("Other names for the `id` column, such as [mrn,subject_id].")] = ()
+    rename: Annotated[
+        dict[str, str], doc("A site's own names for columns, as {theirs:the_study's}.")
+    ] = {}  # noqa: RUF012 (a Record copies it)
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None, doc("The order in dates such as 01/02/2024: dmy or mdy.")
+    ] = None
+
+
+class Wide(Record, frozen=True):
+    components: Annotated[
+        Annotated[int, Meta(ge=1, le=1000)] | None,
+        doc("Components kept of each wide, code, text or image modality; null follows the rows."),
+    ] = None
+    vocabulary: Annotated[
+        Annotated[int, Meta(ge=1, le=200_000)], doc("The most words or codes in a modality.")
+    ] = 20_000
 
 
 class Ranks(Record, frozen=True):
@@ -131,8 +149,26 @@ class Settings(Record, frozen=True):
     test_fraction: Annotated[
         Share, doc("The share held out where labels.csv has no split; 0 for a final model.")
     ] = 0.2
+    modalities: Annotated[
+        dict[str, Names], doc("For one wide table a site: the columns of each modality.")
+    ] = {}  # noqa: RUF012
+    kinds: Annotated[
+        dict[str, KindName],
+        doc("A modality's kind, where not inferred: table, wide, codes, text or image."),
+    ] = {}  # noqa: RUF012
+    pretrained: Annotated[
+        dict[str, str], doc("A Hugging Face model or a folder for text or images, as {notes:NAME}.")
+    ] = {}  # noqa: RUF012
+    eligibility: Annotated[
+        Names, doc("Rules that a subject must meet, such as 'age >= 18' or 'first admitted'.")
+    ] = ()
+    exclude: Annotated[Names, doc("Columns or whole modalities to leave out.")] = ()
+    prediction_time: Annotated[
+        str, doc("The column of labels.csv after whose time no event or note is used.")
+    ] = "prediction_time"
     privacy: Privacy = Privacy()
-    reading: Reading = Reading()
+    reading: Reading = field(default_factory=Reading)
+    wide: Wide = Wide()
     ranks: Ranks = Ranks()
     loss: Loss = Loss()
     neural: Neural = field(default_factory=Neural)
