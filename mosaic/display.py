@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
+from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
@@ -47,19 +48,26 @@ def alert(label: str, text: str, colour: str = "yellow") -> None:
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """A spinner with the current round; in a log file, a line every few seconds."""
+    """A spinner with the current step; in a log file, a line every few seconds.
+
+    A record logged with `extra={"done": ..., "total": ...}` also gets a bar.
+    """
     log, last_line = logging.getLogger("mosaic"), time.monotonic()
 
     class Progress(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             nonlocal last_line
+            done, total = getattr(record, "done", 0), getattr(record, "total", 0)
+            line = plain(record.getMessage() + (f": {done:,} of {total:,}" if total else ""))
             if record.levelno >= logging.WARNING:
                 alert("Warning", record.getMessage())
             elif err.is_terminal:
-                status.update(plain(record.getMessage()))
+                row = Table.grid(padding=(0, 1))
+                row.add_row(line, ProgressBar(total, done, width=30) if total else "")
+                status.update(row)
             elif time.monotonic() - last_line > QUIET_SECONDS:
                 last_line = time.monotonic()
-                err.print(plain(record.getMessage()))
+                err.print(line)
 
     with err.status("Starting") as status:
         log.setLevel(logging.INFO)
