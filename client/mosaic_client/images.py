@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from io import BufferedReader
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mosaic_shared.arrays import Array
 from mosaic_shared.errors import DataError
@@ -52,7 +53,7 @@ def load_image(path: Path) -> Image.Image:
             ) from error
 
 
-def open_image_file(path: Path) -> BinaryIO:
+def open_image_file(path: Path) -> BufferedReader:
     try:
         if not path.is_file():
             raise DataError(f"The image {path} is missing. Correct its path, or remove its row.")
@@ -75,7 +76,7 @@ def _too_large(path: Path) -> DataError:
 def _read_by_content(path: Path, file: BinaryIO) -> Image.Image:
     try:
         image: Image.Image = Image.open(file, formats=("PNG", "JPEG"))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         if path.suffix.lower() not in DICOM_SUFFIXES:
             raise
         file.seek(0)
@@ -143,7 +144,7 @@ def _windowed(stored: NDArray[Any], scan: "Dataset") -> NDArray[Any]:
         # pydicom's output range depends on the file, so ask it for black and white.
         black, white = apply_windowing(np.array([-np.inf, np.inf]), scan)
         return (apply_windowing(values, scan) - black) / (white - black)
-    return values / 255 if values.dtype == np.uint8 else _stretched(values)
+    return values / 255 if values.dtype == np.uint8 and scan.BitsStored == 8 else _stretched(values)
 
 
 def _stretched(values: NDArray[Any]) -> NDArray[Any]:

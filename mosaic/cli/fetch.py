@@ -38,16 +38,9 @@ def fetch(
 
 
 def _models(path: Path) -> list[str]:
-    import msgspec
-
     from mosaic.config import resolve_settings
-    from mosaic_shared.study.terms import Study
+    from mosaic_shared.study.documents import Proposal, load_document
 
-    if path.suffix.lower() != ".json":
-        return [*resolve_settings(path).pretrained.values()]
-    try:
-        return [*msgspec.json.decode(path.read_bytes(), type=Study).settings.pretrained.values()]
-    except msgspec.DecodeError as error:
-        raise SettingsError(
-            f"{path} is not a study. Give the coordinator's study.json, or settings as YAML."
-        ) from error
+    if path.suffix.lower() == ".json":
+        return [*load_document(path, Proposal).study.settings.pretrained.values()]
+    return [*resolve_settings(path).pretrained.values()]

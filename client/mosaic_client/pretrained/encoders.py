@@ -24,7 +24,7 @@ class ImageEncoder:
         if not matching(folder, ["preprocessor_config.json", "processor_config.json"]):
             raise ValueError("it has no preprocessor_config.json")
         # One resizing backend everywhere, so that a site with torchvision gets the same numbers.
-        self.processor = transformers.AutoImageProcessor.from_pretrained(  # type: ignore[no-untyped-call]
+        self.processor = transformers.AutoImageProcessor.from_pretrained(
             folder, backend="pil", **SEALED
         )
         model, self.has_pooler = _load_model(folder)
@@ -46,7 +46,7 @@ class ImageEncoder:
         longest = MAX_ASPECT * min(image.size)
         image = image.resize((min(image.width, longest), min(image.height, longest)))
         grey = getattr(self.model.config, "num_channels", 3) == 1
-        array = np.atleast_3d(image.convert("L" if grey else "RGB"))
+        array = np.atleast_3d(np.array(image.convert("L" if grey else "RGB")))
         prepared = self.processor(array, input_data_format="channels_last", return_tensors="pt")
         return prepared["pixel_values"]
 

@@ -31,7 +31,7 @@ def embed_images(name: str, paths: Sequence[Path]) -> Array:
     keys = []
     for path in paths:
         with open_image_file(path) as file:
-            keys.append(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+            keys.append(hashlib.file_digest(file, "sha256").digest())
     return _embed(name, "images", keys, dict(zip(keys, paths, strict=True)))
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from mosaic_shared.errors import MosaicError, RefusalCode
+from mosaic_shared.errors import DataError
 
 WEIGHTS = ["model.safetensors", "model-*.safetensors"]
 TOKENIZERS = [
@@ -37,10 +37,8 @@ PICKLES = ["*.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl"]
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
-class PretrainedError(MosaicError):
+class PretrainedError(DataError):
     """A pretrained model is absent or cannot be used."""
-
-    code: RefusalCode = "encoders"
 
 
 def fetch(name: str) -> Path:
