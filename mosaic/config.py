@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,6 @@ from mosaic_shared.study.settings import Settings
 BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 NOUNS: dict[Any, str] = {
     msgspec.inspect.BoolType: "true or false",
-    msgspec.inspect.DictType: "pairs such as {a:b}",
     msgspec.inspect.FloatType: "a number",
     msgspec.inspect.IntType: "a whole number",
     msgspec.inspect.NoneType: "null",
@@ -28,23 +28,23 @@ def resolve_settings(
     study_file: Path | None = None, overrides: Sequence[str] = (), base: Settings | None = None
 ) -> Settings:
     values = msgspec.to_builtins(base or Settings())
-    kinds = {key: field.type.type for key, field in _fields(msgspec.inspect.type_info(Settings))}
+    kinds = _types()
     given = [
         *(_read_study(study_file) if study_file else ()),
         *(("The command line", *_parsed(override)) for override in overrides),
     ]
     for source, key, value in given:
-        if key not in kinds:
+        if not (found := _setting(key, kinds)):
             raise SettingsError(f"{source} has the unknown setting {key!r}. {_hint(key, kinds)}")
-        *sections, name = key.split(".")
+        (*sections, name), kind = found
         section = values
         for part in sections:
             section = section[part]
-        section[name] = _as_text_where_due(value, kinds[key])
+        section[name] = _as_text_where_due(value, kind)
         try:
             msgspec.convert(values, Settings, strict=False)
         except msgspec.ValidationError as error:
-            allowed = " or ".join(map(_allowed, _alternatives(kinds[key])))
+            allowed = " or ".join(map(_allowed, _alternatives(kind)))
             raise SettingsError(
                 f"{source} has a wrong value for {key!r}. Give {allowed}."
             ) from error
@@ -63,6 +63,21 @@ def changed_settings(settings: Settings) -> Iterator[str]:
     for key, default, _ in describe_settings():
         if (value := _typed(attrgetter(key)(settings))) != default:
             yield f"{key}={value}"
+
+
+def _setting(key: str, kinds: Mapping[str, Any]) -> tuple[list[str], Any] | None:
+    """The path and type of a setting, or of one entry of it, whose own name may hold dots."""
+    if key in kinds:
+        return key.split("."), kinds[key]
+    for name, kind in kinds.items():
+        if isinstance(kind, msgspec.inspect.DictType) and key.startswith(f"{name}."):
+            return [*name.split("."), key.removeprefix(f"{name}.")], kind.value_type
+    return None
+
+
+@cache
+def _types() -> Mapping[str, Any]:
+    return {key: field.type.type for key, field in _fields(msgspec.inspect.type_info(Settings))}
 
 
 def _typed(value: Any) -> str:
@@ -102,7 +117,7 @@ def _read_study(path: Path) -> Iterator[tuple[str, str, Any]]:
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise SettingsError(
             f"{where} is not valid YAML. Write 'key: value' lines in UTF-8, indent with spaces, "
-            "and close every bracket and quote."
+            "close every bracket and quote, and quote text that starts with *."
         ) from error
     if study is None:
         return
@@ -113,25 +128,27 @@ def _read_study(path: Path) -> Iterator[tuple[str, str, Any]]:
         if key in seen:
             raise SettingsError(f"{path}, line {line} repeats the setting {key!r}. Keep one.")
         seen.add(key)
-        is_list = isinstance(node, yaml.SequenceNode)
-        yield (
-            f"{path}, line {line}",
-            key,
-            [*map(_written, node.value)] if is_list else _written(node),
-        )
+        yield f"{path}, line {line}", key, _written(node)
 
 
 def _flattened(section: yaml.Node, prefix: str = "") -> Iterator[tuple[int, str, yaml.Node]]:
+    """Down to single entries of a mapping, so that each has its own line and may not repeat."""
+    kinds = _types()
     for name, node in section.value:
-        if isinstance(node, yaml.MappingNode) and not prefix:
-            yield from _flattened(node, f"{name.value}.")
+        key = f"{prefix}{name.value}"
+        has_entries = isinstance(kinds.get(key), msgspec.inspect.DictType)
+        if isinstance(node, yaml.MappingNode) and (has_entries or not prefix):
+            yield from _flattened(node, f"{key}.")
         else:
-            yield name.start_mark.line + 1, f"{prefix}{name.value}", node
+            yield name.start_mark.line + 1, key, node
 
 
 def _written(node: yaml.Node) -> Any:
+    """No setting takes a mapping here, or a list within a list: those are left to be refused."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_written(item) if isinstance(item, yaml.ScalarNode) else {} for item in node.value]
     if isinstance(node, yaml.MappingNode):
-        return {name.value: _written(value) for name, value in node.value}
+        return {}
     return None if node.tag.endswith(":null") else node.value
 
 
@@ -139,6 +156,8 @@ def _allowed(kind: Any) -> str:
     """The values of one type, in words."""
     if choices := getattr(kind, "values", ()):
         return " or ".join(map(str, choices))
+    if isinstance(kind, msgspec.inspect.DictType):
+        return f"pairs such as {{name:value}}, where each value is {_allowed(kind.value_type)}"
     limits = [
         f"{words} {limit:,.15g}"
         for bound, words in BOUNDS.items()
@@ -157,6 +176,8 @@ def _as_text_where_due(value: Any, kind: Any) -> Any:
     if isinstance(kind, msgspec.inspect.VarTupleType):
         items = value if isinstance(value, list | tuple) else [value]
         return [_as_text_where_due(item, kind.item_type) for item in items]
+    if isinstance(kind, msgspec.inspect.DictType) and isinstance(value, dict):
+        return {str(key): _as_text_where_due(each, kind.value_type) for key, each in value.items()}
     is_text = any(isinstance(each, msgspec.inspect.StrType) for each in _alternatives(kind))
     return str(value) if is_text and isinstance(value, int | float) else value
 

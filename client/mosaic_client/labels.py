@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from mosaic_client.outcomes import Outcomes, read_outcomes, refuse_any
 from mosaic_client.tables import Table, read_table
@@ -24,12 +25,15 @@ class Labels:
 
 
 def read_labels(path: Path, settings: Settings) -> Labels:
-    table = read_table(path, settings.reading, all_text=True)
+    return labels_of(read_table(path, settings.reading, all_text=True), settings)
+
+
+def labels_of(table: Table, settings: Settings) -> Labels:
     columns = {column.casefold(): column for column in table.cells.columns}
     outcomes = read_outcomes(table, settings)
     names = table.ids
     if "patient" in columns:
-        names = table.cells[columns["patient"]].fill_null(table.ids)
+        names = table.cells[columns["patient"]].cast(pl.String).fill_null(table.ids)
     patient = patient_hashes(names)
     if "split" in columns:
         test = _given_split(table, columns["split"], outcomes.values, patient)
@@ -45,7 +49,7 @@ def patient_hashes(names: Iterable[str], seed: int = 0) -> Indices:
 
 
 def _given_split(table: Table, column: str, outcome: Array, patient: Indices) -> Mask:
-    split = table.cells[column].str.to_lowercase().fill_null("").to_numpy()
+    split = table.cells[column].cast(pl.String).str.to_lowercase().fill_null("").to_numpy()
     test = split == "test"
     unlabelled = (split == "") & np.isnan(outcome)
     refuse_any(

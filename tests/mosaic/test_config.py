@@ -43,6 +43,50 @@ def test_codes_on_the_command_line_are_text():
     assert (settings.event_level, settings.reading.missing) == ("2", ("-999", "?"))
 
 
+MAPPINGS = b"""
+modalities:
+  labs: [Na, "lab_*", 010]
+  age:  age
+kinds: {notes: text}
+pretrained:
+  notes: org/model-1.5
+reading:
+  rename:
+    Na (mmol/L): sodium
+    temp.c: temperature
+neural.modules: {labs: mine}
+eligibility:
+  - age >= 18
+  - ward in [a,b]
+"""
+
+
+def test_mappings_in_a_study_file_read_back(study):
+    settings = resolve_settings(study(MAPPINGS))
+    assert settings.modalities == {"labs": ("Na", "lab_*", "010"), "age": ("age",)}
+    assert (settings.kinds, settings.pretrained) == ({"notes": "text"}, {"notes": "org/model-1.5"})
+    assert settings.reading.rename == {"Na (mmol/L)": "sodium", "temp.c": "temperature"}
+    assert settings.neural.modules == {"labs": "mine"}
+    assert settings.eligibility == ("age >= 18", "ward in [a,b]")
+    saved = yaml.safe_dump(msgspec.to_builtins(settings)).encode()
+    assert resolve_settings(study(saved)) == settings
+
+
+def test_an_entry_is_added_and_a_whole_mapping_replaces(study):
+    overrides = [
+        "kinds.genes=wide",
+        "modalities={vitals:[hr,bp_*,7]}",
+        "modalities.labs=[a,b]",
+        "reading.rename={1:one}",
+        "eligibility=['age >= 18']",
+    ]
+    settings = resolve_settings(study(MAPPINGS), overrides)
+    assert settings.kinds == {"notes": "text", "genes": "wide"}
+    assert settings.modalities == {"vitals": ("hr", "bp_*", "7"), "labs": ("a", "b")}
+    assert (settings.reading.rename, settings.eligibility) == ({"1": "one"}, ("age >= 18",))
+    assert Settings().kinds == {}
+
+
 def test_every_setting_is_described():
     assert all(meaning for _, _, meaning in describe_settings())
 
@@ -60,6 +104,8 @@ def test_every_setting_is_described():
         ("family=logistic", "binomial or gaussian"),
         ("calibration.enabled=maybe", "true or false"),
         ("reading.missing={a:1}", "a list"),
+        ("kinds.notes=prose", "'kinds.notes'. Give codes or image"),
+        ("kinds=text", "pairs such as"),
     ],
 )
 def test_a_bad_override(override, message):
@@ -72,6 +118,8 @@ def test_a_bad_override(override, message):
     [
         (b"seed: 1\n\tpreset: paper", "line 2 is not valid YAML"),
         (b"outcome: d\xe9c\xe8s", "UTF-8"),
+        (b"kinds:\n  a: text\n  a: wide", "line 3 repeats"),
+        (b"modalities:\n  a: {b: c}", "line 2 has a wrong value"),
         (b"seed=1", "'key: value'"),
         (b"seed: 1\nseed: 2", "line 2 repeats"),
         (b"ranks:\n  shard: 1", "line 2 has the unknown setting 'ranks.shard'"),

@@ -28,3 +28,12 @@ class SiteFiles:
     labels: Table | None  # all text, but for what the file's own format types
     ineligible: tuple[int, ...]  # the subjects that each eligibility rule removed, in turn
     notes: tuple[str, ...]  # for the site's eyes only
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a layout gives, before eligibility and the limits."""
+
+    sources: dict[str, Source]
+    labels: Table | None
+    ruling: list[Table]  # one row an id, with the columns that eligibility rules may read
