@@ -1,167 +1,146 @@
-"""From the bytes of a CSV file to a rectangle of text cells."""
+"""The rows of any kind of file, packed as text and cut into columns a block at a time."""
 
-import csv
-import io
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import polars as pl
 
-from mosaic_shared.errors import DataError, SettingsError
+from mosaic_client.tables import spelling
+from mosaic_client.tables.header import Header
+from mosaic_shared.errors import DataError
 
-SEPARATORS = ",;\t|"
-MAX_HEADER_ROW = 20
-WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-SAVE_AS_CSV = "save it as 'CSV UTF-8'"
+BLOCK_CELLS = 500_000
+# Stands for a separator inside a cell. No text file holds it.
+ESCAPE = "\0"
 
 
 @dataclass(frozen=True)
 class Grid:
-    """`cells` holds one column after another, so that one call covers any number of columns."""
+    """One string a row: a cell costs 16 bytes more once cut out, and most end up as numbers."""
 
-    names: list[str]
-    ids: pl.Series
-    cells: pl.Series
+    records: pl.Series  # each has exactly `width` cells
     rows: pl.Series
+    width: int
     separator: str
 
+    def text(self, columns: Sequence[int]) -> list[pl.Series]:
+        """Cut out some columns, with each cell stripped."""
+        if not columns or self.records.is_empty():
+            return [pl.Series(dtype=pl.String) for _ in columns]
+        parts = []
+        for block in self._blocks(max(columns) + 1):
+            cells = block(columns).str.strip_chars()
+            parts.append(cells.str.replace_all(ESCAPE, self.separator, literal=True))
+        sizes = [len(part) // len(columns) for part in parts]
+        return [
+            pl.concat([p.slice(at * n, n) for p, n in zip(parts, sizes, strict=True)], rechunk=True)
+            for at in range(len(columns))
+        ]
 
-def read_grid(path: Path, encoding: str) -> Grid:
-    """Read the rows below the header that are not blank, with every cell stripped."""
-    lines = io.StringIO(_decode(path, encoding), newline="").readlines()
-    separators = SEPARATORS
-    if lines and (hint := re.fullmatch(r'"?sep=([,;\t|])"?[,;\s]*', lines[0], re.IGNORECASE)):
-        separators, lines = hint[1], lines[1:]  # Excel hides this line, so it is not a row
-    separator, header_row, header = _find_header(path, lines, separators)
-    names = _names(path, header_row, header)
-    records = islice(_records(path, lines, separator), header_row, None)
-    rows, packed = _rectangle(path, records, names, len(header))
+    def plain(self, columns: Sequence[int], missing: Collection[str]) -> dict[int, pl.Series]:
+        """Give as Float64 those of `columns` that hold only plain numbers and missing cells."""
+        values = np.empty((len(columns), len(self.records)))
+        chosen, live, start = np.array(columns), np.arange(len(columns)), 0
+        codes = spelling.missing_codes(missing).to_numpy()
+        for block in self._blocks(self.width):
+            if not len(live):
+                break
+            cells = block(chosen[live].tolist())
+            numbers = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+            odd = np.flatnonzero(~np.isfinite(numbers))
+            filled = spelling.blank_missing(cells.gather(odd).str.strip_chars(), missing)
+            numbers[odd] = np.nan
+            numbers[np.isin(numbers, codes)] = np.nan
+            height = len(cells) // len(live)
+            values[live, start : start + height] = numbers.reshape(len(live), height)
+            live = np.delete(live, odd[filled.is_not_null().to_numpy()] // height)
+            start += height
+        return {columns[at]: pl.Series(values[at], nan_to_null=True) for at in live}
 
-    cells = pl.Series(packed, dtype=pl.String).str.split("\0").explode(empty_as_null=False)
-    cells = cells.str.strip_chars()
-    key = [name.lower() for name in names].index("id")
-    kept = [column for column, name in enumerate(names) if name and column != key]
-    positions = np.arange(len(cells), dtype=np.uint32).reshape(len(rows), len(names)).T
-    return Grid(
-        names=[names[column] for column in kept],
-        ids=cells.gather(positions[key]).alias("id"),
-        cells=cells.gather(positions[kept].ravel()),
-        rows=pl.Series("row", rows, dtype=pl.Int64),
-        separator=separator,
-    )
-
-
-def _decode(path: Path, encoding: str) -> str:
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise DataError(
-            f"{path}: cannot be read ({error.strerror}). Check its path and permissions."
-        ) from None
-    if raw.startswith(WORKBOOK_SIGNATURES):
-        raise DataError(f"{path}: this is an Excel or zip file, not CSV. Open and {SAVE_AS_CSV}.")
-    try:
-        text = raw.decode(encoding)
-    except LookupError:
-        raise SettingsError(
-            f"reading.encoding={encoding} is not a text encoding. Try utf-8, cp1252 or utf-16."
-        ) from None
-    except UnicodeError:
-        text = None
-    if text is None or "\0" in text:
-        raise DataError(
-            f"{path}: this is not {encoding} text; it is in another encoding, or binary. "
-            f"Either {SAVE_AS_CSV}, or name its encoding, such as reading.encoding=cp1252 "
-            "(Western Windows) or reading.encoding=utf-16 (Excel's 'Unicode text')."
-        )
-    if not text.removeprefix("\ufeff").strip():
-        raise DataError(f"{path}: the file is empty. Give it a header with an 'id' column.")
-    return text.removeprefix("\ufeff")
+    def _blocks(self, width: int) -> Iterator["_Block"]:
+        """Cut the first `width` cells out of each row."""
+        records = self.records
+        if width == 1:
+            first = records.str.splitn(self.separator, 2).struct.field("field_0")
+            yield _Block(first, 1)
+            return
+        step = max(1, BLOCK_CELLS // self.width)
+        for start in range(0, len(records), step):
+            lists = records.slice(start, step).str.split(self.separator)
+            yield _Block(lists.explode(empty_as_null=False), self.width)
 
 
-def _records(path: Path, lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    # Polars pads a short row silently and cannot say in which row a quote went wrong.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    row = 0
-    try:
-        for row, record in enumerate(reader, start=1):
-            yield row, record
-    except csv.Error:
-        raise DataError(
-            f"{path}, row {row + 1}: a quote is unbalanced. End a quoted cell with a quote right "
-            'before the separator, and write a quote inside it twice ("").'
-        ) from None
+@dataclass(frozen=True)
+class _Block:
+    cells: pl.Series  # one row after another
+    width: int
+
+    def __call__(self, columns: Sequence[int]) -> pl.Series:
+        """Lay some columns one after another, so that one call covers any number of them."""
+        starts = np.arange(0, len(self.cells), self.width, dtype=np.uint32)
+        return self.cells.gather((np.array(columns, dtype=np.uint32)[:, None] + starts).ravel())
 
 
-def _find_header(path: Path, lines: list[str], separators: str) -> tuple[str, int, list[str]]:
-    """Find the separator under which the first row below any titles has an `id` cell."""
-    for separator in separators:
-        reader = csv.reader(lines[:MAX_HEADER_ROW], delimiter=separator, skipinitialspace=True)
-        try:
-            for row, record in enumerate(reader, start=1):
-                filled = [cell.strip().lower() for cell in record if cell.strip()]
-                if "id" in filled:
-                    *_, (_, header) = islice(_records(path, lines, separator), row)
-                    return separator, row, header
-                if len(filled) > 1:
-                    break
-        except csv.Error:  # under the wrong separator, a wide header is one overlong cell
-            continue
-    raise DataError(
-        f"{path}: the header has no 'id' column. Put the column names in the first row, "
-        "separated by commas, semicolons or tabs, and name the subjects' column 'id'."
-    )
+class Source(Protocol):
+    """A file whose header has been found."""
+
+    header: Header
+
+    def grid(self, wanted: Collection[int]) -> Grid:
+        """Read the rows below the header. Columns that are not wanted may be left empty."""
 
 
-def _names(path: Path, row: int, header: list[str]) -> list[str]:
-    """List the column names up to the last one that is not empty."""
-    names = [name.strip() for name in header]
-    while not names[-1]:
-        names.pop()
-    seen: dict[str, int] = {}
-    for position, name in enumerate(names, start=1):
-        if name and (first := seen.setdefault(name.casefold(), position)) != position:
+def pack(cells: pl.DataFrame, header: Header, path: Path, first_row: int) -> Grid:
+    """Make a grid of text columns, one for each cell of the header."""
+    safe = pl.all().fill_null("").str.replace_all("\t", ESCAPE, literal=True)
+    records = cells.select(pl.concat_str(safe, separator="\t")).to_series()
+    return rectangle(path, records, header, "\t", first_row)
+
+
+def rectangle(
+    path: Path, records: pl.Series, header: Header, separator: str, first_row: int
+) -> Grid:
+    """Drop blank rows, and refuse any other that does not line up with the header."""
+    filled = records.str.contains(rf"[^\s{separator}]")
+    rows = (filled.arg_true().cast(pl.Int64) + first_row).alias("row")
+    records = records.filter(filled)
+    lengths = records.str.count_matches(separator, literal=True).to_numpy().astype(np.int64) + 1
+    width = len(header.names)
+    named = max(at for at, name in enumerate(header.names) if name) + 1
+    longest = int(lengths.max(initial=named))
+
+    def refuse_ragged(is_ragged: np.ndarray) -> None:
+        for index in np.flatnonzero(is_ragged)[:1].tolist():
             raise DataError(
-                f"{path}, row {row}: columns {first} and {position} are both named {name!r}, "
-                "ignoring case. Rename or remove one."
+                f"{path}, row {rows[index]}: the header has {width} cells, but this row has "
+                f"{lengths[index]}. Give it one cell for each column, and quote any cell that "
+                "holds the separator."
             )
-    return names
+
+    refuse_ragged(lengths < named)
+    if (lengths != longest).any():
+        # Empty extra cells on every row are padding; on some rows, they may be shifted values.
+        refuse_ragged(lengths > width)
+        records += pl.Series([separator * gap for gap in (longest - lengths).tolist()])
+    grid = Grid(records, rows, longest, separator)
+    unnamed = [at for at in range(longest) if at >= width or not header.names[at]]
+    for at, cells in zip(unnamed, grid.text(unnamed), strict=True):
+        has_value = cells != ""
+        if at >= width:
+            refuse_ragged(has_value.to_numpy())
+        elif has_value.any() and not (at == 0 and _counts_rows(cells)):
+            raise DataError(
+                f"{path}, row {rows[has_value.arg_true()[0]]}: column {at + 1} has a value but "
+                "no name. Name the column in the header, or remove it."
+            )
+    return grid
 
 
-def _rectangle(
-    path: Path, records: Iterator[tuple[int, list[str]]], names: list[str], width: int
-) -> tuple[list[int], list[str]]:
-    """Check each row's length, and pack its cells with NULs, which no decoded file holds."""
-
-    def ragged(row: int, length: int) -> DataError:
-        return DataError(
-            f"{path}, row {row}: the header has {width} cells, but this row has {length}. "
-            "Give it one cell for each column, and quote any cell that holds the separator."
-        )
-
-    unnamed = [column for column, name in enumerate(names) if not name]
-    named = len(names)
-    rows, packed = [], []
-    first_row_of_length: dict[int, int] = {}
-    for row, record in records:
-        if not any(map(str.strip, record)):
-            continue
-        if len(record) < named or any(map(str.strip, record[width:])):
-            raise ragged(row, len(record))
-        for column in (*unnamed, *range(named, len(record))):
-            if record[column].strip():
-                raise DataError(
-                    f"{path}, row {row}: column {column + 1} has a value but no name. "
-                    "Name the column in the header, or remove it."
-                )
-        first_row_of_length.setdefault(len(record), row)
-        rows.append(row)
-        packed.append("\0".join(record[:named]))
-    # Empty extra cells on every row are padding; on some rows, they may be shifted values.
-    if len(first_row_of_length) > 1 and (longest := max(first_row_of_length)) > width:
-        raise ragged(first_row_of_length[longest], longest)
-    return rows, packed
+def _counts_rows(cells: pl.Series) -> bool:
+    """Tell the row numbers that R and pandas write as a first column with no name."""
+    numbers = cells.cast(pl.Int64, strict=False)
+    steps = numbers.diff().drop_nulls()
+    return not numbers.has_nulls() and numbers[0] in (0, 1) and (steps == 1).all()

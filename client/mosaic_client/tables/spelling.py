@@ -21,33 +21,42 @@ MEASURE = (
     r"^[<>≤≥=~≈(\p{Sc}'\s+−–-]*[.,]?\d[\d.,'’\s]*(?:[eE][+-]?\d+|/\d+)?"
     r"(?:[%‰°)*\p{Sc}/].*|\s\pL.*|\pL[\pL/].*|[gmhLs]|[.,]\d+\pL)?$"
 )
+BOUND = r"^(?:[<>]=?|=[<>]|[≤≥])\s*"
+BAND = r"^\d[\d.,]*\s*(?:[-–]|to)\s*<?\d[\d.,]*$"
 ORDINAL = r"(?i)^\d+(?:st|nd|rd|th)\b"
 PLACEHOLDER = r"^(?:[?.–—-]+|#.*[!?])$"
 
 
+def missing_codes(spellings: Collection[str]) -> pl.Series:
+    """List the spellings of a missing cell that are numbers."""
+    words = pl.Series(list(spellings), dtype=pl.String).str.strip_chars()
+    return _floats(words).drop_nulls().drop_nans()
+
+
 def blank_missing(cells: pl.Series, spellings: Collection[str]) -> pl.Series:
     """Set empty and missing cells to null. A code such as -999 also covers -999.0."""
-    words = pl.Series(["", *spellings]).str.strip_chars().str.to_lowercase()
-    missing = cells.str.to_lowercase().is_in(words.implode())
-    codes = _floats(words).drop_nulls().drop_nans()
-    if len(codes):
+    words = "|".join(pl.escape_regex(word.strip()) for word in spellings)
+    missing = cells.str.contains(f"(?i)^(?:{words})?$")
+    if len(codes := missing_codes(spellings)):
         values = _floats(cells.str.replace(",", ".", literal=True))
         missing |= values.is_in(codes.implode()).fill_null(False)
     return cells.set(missing, None)
 
 
-def decimal_mark(cells: pl.Series, separator: str) -> DecimalMark:
-    """Decide once for a file, from the cells whose mark cannot be a thousands separator."""
+def proves(cells: pl.Series, mark: str) -> bool:
+    """Tell whether some cell has `mark` where it cannot be a thousands separator."""
+    marked = cells.filter(cells.str.contains(mark, literal=True)).str.replace(BOUND, "")
+    return (marked.str.contains(DECIMAL) & ~marked.str.contains(GROUPED)).any()
 
-    def proven(mark: str) -> bool:
-        marked = cells.filter(cells.str.contains(mark, literal=True))
-        return (marked.str.contains(DECIMAL) & ~marked.str.contains(GROUPED)).any()
 
-    comma = proven(",")
-    # Spreadsheets write semicolons where a point groups thousands.
-    if (not comma and separator != ";") or proven("."):
-        return "."
-    return "," if comma else None
+def has_dates(cells: pl.Series) -> bool:
+    """Tell whether most filled cells look like dates."""
+    return 2 * cells.str.contains(DATE).sum() > cells.count()
+
+
+def parse_limits(cells: pl.Series, mark: DecimalMark) -> pl.Series:
+    """Parse a value beyond a laboratory's range, such as <0.5, as its limit."""
+    return parse(cells.str.replace(BOUND, ""), mark)
 
 
 def parse(cells: pl.Series, mark: DecimalMark) -> pl.Series:
@@ -65,7 +74,7 @@ def is_bad(cells: pl.Series, values: pl.Series) -> pl.Series:
     return cells.is_not_null() & ~values.is_finite().fill_null(False)
 
 
-def meant_as_numbers(long: pl.DataFrame) -> list[int]:
+def meant_as_numbers(long: pl.DataFrame) -> set[int]:
     """List the columns that are not categories, from one (column, cell, value) row a cell."""
     cell, value, count = pl.col("cell"), pl.col("value"), pl.col("len")
     # "Inf" is a number only among numbers: it is also short for inferior.
@@ -76,17 +85,20 @@ def meant_as_numbers(long: pl.DataFrame) -> list[int]:
     )
     levels = long.drop_nulls("cell").group_by("column", "cell").agg(value.first(), pl.len())
     levels = levels.with_columns(numeric=numeric, word=~numeric & ~cell.str.contains(PLACEHOLDER))
+    # Bounds and bands with no number among them, such as <40, 40-65 and >65, name levels.
+    banded = (cell.str.contains(BOUND) | cell.str.contains(BAND)).any() & value.is_null().all()
     verdicts = levels.group_by("column").agg(
         meant=value.is_not_null().all()
         | ((count * pl.col("numeric")).sum() > (count * pl.col("word")).sum())
-        | (pl.col("numeric").sum() > MANY_NUMBERS)
+        | (pl.col("numeric").sum() > MANY_NUMBERS),
+        banded=banded & (pl.col("numeric").sum() <= MANY_NUMBERS),
     )
-    return verdicts.filter("meant")["column"].to_list()
+    return set(verdicts.filter("meant", banded=False)["column"])
 
 
-def explain(cell: str, *, may_be_categorical: bool) -> str:
+def explain(cell: str) -> str:
     """Say why a cell is not a number and how to mend it, without quoting it."""
-    if re.match(GROUPED, cell):
+    if re.match(GROUPED, re.sub(BOUND, "", cell)):
         problem = (
             "this number is ambiguous, as a comma or point may mark thousands or decimals. "
             "Write numbers without thousands separators, with decimal points, in a "
@@ -100,7 +112,7 @@ def explain(cell: str, *, may_be_categorical: bool) -> str:
         problem = "this cell is a date or a time. Turn it into a number, such as an age or days"
     elif re.search("[0-9]", cell) and not re.match(PLACEHOLDER, cell):
         problem = (
-            "this cell has text beside its number, such as a unit, % or <. "
+            "this cell has text beside its number, such as a unit or %. "
             "Keep only the number, empty the cell, or list its spelling in reading.missing"
         )
     else:
@@ -108,9 +120,7 @@ def explain(cell: str, *, may_be_categorical: bool) -> str:
             "this cell is text among numbers. "
             "Correct or empty the cell, or list its spelling in reading.missing"
         )
-    if may_be_categorical:
-        problem += ". If the column holds categories, name it in reading.categorical"
-    return f"{problem}."
+    return problem
 
 
 def _floats(cells: pl.Series) -> pl.Series:

@@ -1,109 +1,63 @@
-"""From a rectangle of text cells to checked ids and typed columns."""
+"""The ids and typed columns of one file."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from mosaic_client.tables import spelling
-from mosaic_client.tables.grid import read_grid
+from mosaic_client.tables import dates, spelling
 from mosaic_shared.errors import DataError
-from mosaic_shared.study.settings import Reading
-
-SUMMARY_IDS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
 class Table:
-    """The subjects of one file, in file order."""
+    """The rows of one file, in file order."""
 
     path: Path
-    ids: pl.Series  # String, unique, never null
+    ids: pl.Series  # String, never null; unique unless read with `repeated_ids`
     cells: pl.DataFrame  # the other columns, each Float64 or String; null is missing
     rows: pl.Series  # each id's row number as a spreadsheet shows it
     decimal_mark: spelling.DecimalMark = "."
+    notes: tuple[str, ...] = ()  # what was converted or skipped, quoting no value
+    date_order: dates.Order = None
+    dated: frozenset[str] = frozenset()  # the Float64 columns that were dates
 
     def error(self, column: str, index: int, problem: str) -> DataError:
         """Build the error for the cell of `column` that belongs to `ids[index]`."""
         return DataError(f"{self.path}, row {self.rows[index]}, column {column!r}: {problem}")
 
     def numbers(self, column: str) -> pl.Series:
-        """Give a column as Float64, or raise the error for its first bad cell."""
-        return self._numbers(column, may_be_categorical=False)
-
-    def _numbers(self, column: str, *, may_be_categorical: bool) -> pl.Series:
+        """Give a column as Float64, or raise the error for its first cell that is no number."""
         cells = self.cells[column]
         if cells.dtype == pl.Float64:
             return cells
         values = spelling.parse(cells, self.decimal_mark)
         for index in spelling.is_bad(cells, values).arg_true().head(1):
-            problem = spelling.explain(cells[index], may_be_categorical=may_be_categorical)
-            raise self.error(column, index, problem)
+            raise self.error(column, index, f"{spelling.explain(cells[index])}.")
         return values
 
+    def times(self, column: str) -> tuple[pl.Series, bool]:
+        """Give a column as Float64, and whether it was dates, now days since 1970 in UTC."""
+        cells = self.cells[column]
+        if cells.dtype == pl.Float64 or not spelling.has_dates(cells):
+            return self.numbers(column), column in self.dated
+        values, fault = dates.parse(cells, self.date_order)
+        if fault:
+            raise self.error(column, fault[0], f"{fault[1]}.")
+        return values, True
 
-def read_table(
-    path: Path,
-    reading: Reading,
-    *,
-    text: Collection[str] = (),
-    numbers: Collection[str] = (),
-    all_text: bool = False,
-) -> Table:
-    """Read one CSV file, or raise a `DataError` that says where it is wrong and what to do.
+    def take(self, which: pl.Series | np.ndarray | Sequence[int]) -> "Table":
+        """Keep the rows of a boolean mask, where null is false, or those at some indices."""
+        chosen = pl.Series(which)
+        indices = chosen.arg_true() if chosen.dtype == pl.Boolean else chosen.cast(pl.Int64)
+        cells = self.cells[indices] if self.cells.width else pl.DataFrame(height=len(indices))
+        return replace(
+            self, ids=self.ids.gather(indices), cells=cells, rows=self.rows.gather(indices)
+        )
 
-    Columns in `numbers` must be numeric. Of the rest, those in `text` or `reading.categorical`,
-    or all with `all_text`, stay String, and the others take the type of their cells. These
-    lists match names in any letter case.
-    """
-    grid = read_grid(path, reading.encoding)
-    names, shape = grid.names, (len(grid.names), len(grid.ids))
-    cells = spelling.blank_missing(grid.cells, reading.missing)
-    keep = (grid.ids != "").to_numpy() | cells.is_not_null().to_numpy().reshape(shape).any(axis=0)
-    ids, rows = grid.ids.filter(keep), grid.rows.filter(keep)
-    cells, height = cells.filter(np.tile(keep, len(names))), len(ids)
-    _check_ids(Table(path, ids, pl.DataFrame(), rows))
-
-    def within(columns: np.ndarray) -> pl.Series:
-        return pl.Series(np.repeat(columns, height))
-
-    required = _among(names, numbers)
-    categorical = _among(names, reading.categorical) & ~required
-    # Codes such as 250.1 or 1,2 say nothing of how the file writes its numbers.
-    mark = spelling.decimal_mark(cells.filter(within(~categorical)), grid.separator)
-    values = spelling.parse(cells, mark)
-    has_text = spelling.is_bad(cells, values).to_numpy().reshape(len(names), height).any(axis=1)
-    inferred = ~(required | categorical | _among(names, text) | all_text)
-    is_numeric = (required | inferred) & ~has_text
-    columns = {
-        name: (values if is_numeric[column] else cells).slice(column * height, height)
-        for column, name in enumerate(names)
-    }
-    table = Table(path, ids, pl.DataFrame(columns or None, height=height), rows, mark)
-
-    doubtful = inferred & has_text
-    long = pl.DataFrame({"cell": cells, "value": values}).filter(within(doubtful))
-    long = long.with_columns(column=pl.Series(np.repeat(np.flatnonzero(doubtful), height)))
-    for column in sorted([*np.flatnonzero(required & has_text), *spelling.meant_as_numbers(long)]):
-        table._numbers(names[column], may_be_categorical=not required[column])
-    return table
-
-
-def _among(names: list[str], chosen: Collection[str]) -> np.ndarray:
-    folded = {name.casefold() for name in chosen}
-    return np.array([name.casefold() in folded for name in names], dtype=bool)
-
-
-def _check_ids(table: Table) -> None:
-    ids = table.ids
-    if (index := ids.index_of("")) is not None:
-        raise table.error("id", index, "the id is empty. Fill it in, or remove the row.")
-    if (index := ids.str.to_lowercase().index_of("id")) is not None:
-        raise table.error("id", index, "this row repeats the header. Remove it.")
-    if len(ids) and ids[-1].lower().rstrip(":") in SUMMARY_IDS:
-        raise table.error("id", -1, "this row is a summary, not a subject. Remove it.")
-    if (index := ids.is_first_distinct().index_of(False)) is not None:
-        first = table.rows.filter(ids == ids[index])[0]
-        raise table.error("id", index, f"this id is also in row {first}. Keep one row for each id.")
+    def select(self, columns: Iterable[str]) -> "Table":
+        """Keep some columns, in the order given."""
+        chosen = [self.cells.get_column(name) for name in columns]
+        return replace(self, cells=pl.DataFrame(chosen or None, height=len(self.ids)))
