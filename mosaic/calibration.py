@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from mosaic.config import resolve_settings
-from mosaic_client.coding import LABELS, csv_files, recode
 from mosaic_client.cohort import read_cohort
 from mosaic_client.evaluation import scored_test_rows
 from mosaic_client.scoring import score_folder
@@ -37,11 +36,10 @@ def calibrate(
         raise SettingsError("calibration.enabled=false leaves nothing to do. Leave it out.")
     model = replace(given, settings=settings)
     warnings = score_folder(model, data, settings.reading, accept_units=accept_units).warnings
-    if LABELS not in csv_files(data):
-        raise DataError(f"{data} has no labels.csv, with the column {settings.outcome!r}. Add it.")
     cohort = read_cohort(data, replace(settings, family=model.outcome.family_name), model.schema)
     training, test = (
-        recode(r, cohort.schema, model.schema) for r in (cohort.training, cohort.test)
+        cohort.coding.recode(r, model.schema, model.projections)
+        for r in (cohort.training, cohort.test)
     )
     _check_labels(model, training, data)
     with threadpool_limits(1):
@@ -51,7 +49,7 @@ def calibrate(
         name: scored_test_rows(m, test).tally().metrics(m.outcome) for name, m in stages.items()
     }
     save_model(adapted, out)
-    notes = [*warnings, *cohort.notes]
+    notes = list(dict.fromkeys([*warnings, *cohort.notes]))
     if unknown := [name for name in cohort.classes if name not in model.outcome.classes]:
         notes.append(f"Left out the rows of classes that the model lacks: {', '.join(unknown)}.")
     return figures, notes
@@ -61,7 +59,7 @@ def _check_labels(model: Model, training: Rows, data: Path) -> None:
     """Refuse labels that would leave the model as it is."""
     column, outcome = model.settings.outcome, model.outcome
     if not len(training.labelled()):
-        raise DataError(f"{data} has no training row with a value for {column!r}.")
+        raise DataError(f"{data} has no training row with a value for {column!r} in labels.csv.")
     if not len(outcome.labelled(training)):
         raise DataError(
             f"{data}: no training row's {column!r} is one of the model's classes "

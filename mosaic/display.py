@@ -93,6 +93,8 @@ def show_run(run: "Run") -> None:
         f"{results.rounds} rounds and {results.seconds:.1f} s; "
         f"the sites sent {results.bytes_sent / 1e6:.1f} MB."
     )
+    for rule, removed in results.ineligible.items():
+        say(f"The rule {rule!r} left out {removed:,} subjects.")
     shared = max(ranks.shared for ranks in results.ranks.values())
     specific = sum(ranks.specific for ranks in results.ranks.values())
     say(f"The representation has {shared} shared and {specific} specific coordinates.")

@@ -1,5 +1,6 @@
 """Errors that a user can mend. Each message says what is wrong, where, and what to do."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 # All that a site tells the coordinator of an error.
@@ -23,6 +24,14 @@ RefusalCode = Literal[
     "unapproved",
     "version",
 ]
+
+LISTED = 30
+
+
+def listed(names: Sequence[str], separator: str = ", ") -> str:
+    """Names for a message, cut short where there are thousands."""
+    more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
+    return separator.join(names[:LISTED]) + more
 
 
 class MosaicError(Exception):

@@ -1,13 +1,15 @@
 """One function a query. They return plain statistics; only the gate turns those into replies."""
 
 from functools import singledispatch
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy
 
 from mosaic_client.evaluation import scored_test_rows
 from mosaic_client.workspace import Workspace
-from mosaic_shared.arrays import Array
+from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.errors import ProtocolError
 from mosaic_shared.method.cox import cox_curvature
 from mosaic_shared.method.curvature import Curvature
@@ -15,6 +17,7 @@ from mosaic_shared.method.distributions import PowerSums
 from mosaic_shared.method.features import one_hot, schema_of
 from mosaic_shared.method.metrics import Metrics, Tally
 from mosaic_shared.method.moments import PairSums
+from mosaic_shared.method.projection import Sketch, Vocabulary, WideCells
 from mosaic_shared.method.representation import where_observed
 from mosaic_shared.method.weighting import NoiseSums
 from mosaic_shared.model.calibrating import calibrated
@@ -39,6 +42,31 @@ def _describe(query: queries.Describe, site: Workspace) -> Description:
     return site.description()
 
 
+@answer.register
+def _wide_columns(query: queries.WideColumns, site: Workspace) -> tuple[queries.ColumnSums, ...]:
+    def sums(vocabulary: Vocabulary, cells: WideCells, subjects: Indices) -> queries.ColumnSums:
+        columns = scipy.sparse.vstack(list(cells.chunks(subjects, vocabulary)), "csr").tocsc()
+        terms, starts = len(vocabulary.terms), columns.indptr
+        measures = [columns.data[start:stop] for start, stop in pairwise(starts[terms:])]
+        holders = np.diff(starts[: terms + 1]).astype(float)
+        return queries.ColumnSums(len(subjects), holders, PowerSums.of(measures))
+
+    return tuple(
+        sums(vocabulary, *held) if (held := site.wide_cells(name)) else nothing
+        for (name, vocabulary), nothing in zip(
+            query.vocabularies.items(), query.zeros(), strict=True
+        )
+    )
+
+
+@answer.register
+def _sketches(query: queries.Sketches, site: Workspace) -> tuple[Sketch, ...]:
+    return tuple(
+        Sketch.of(trial, *held) if (held := site.wide_cells(name)) else nothing
+        for (name, trial), nothing in zip(query.trials.items(), query.zeros(), strict=True)
+    )
+
+
 def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:
     """The filled cells of every numeric column, then of the outcome, without their extremes."""
     rows = site.shareable(pilot.schema)
@@ -60,14 +88,17 @@ def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:
 
 @answer.register
 def _pilot(query: queries.Pilot, site: Workspace) -> queries.PilotSums:
+    site.adopt(query.projections)
     rows = site.shareable(query.schema)
     columns = PowerSums.of(_pilot_columns(query, site))
     present = np.stack([part.observed.sum(axis=0, dtype=float) for part in (rows, rows.labelled())])
     coarser = bool(site.coarsened.withheld)
     labelled = rows.labelled()
     duration = without_extremes(labelled.durations, labelled.patient, site.limits.min_count).sum()
+    removed = np.array(site.cohort.ineligible, dtype=float)
+    removed[removed < site.limits.min_count] = 0
     return queries.PilotSums(
-        len(rows), present, columns, duration, float(len(rows) > 0), float(coarser)
+        len(rows), present, columns, duration, float(len(rows) > 0), float(coarser), removed
     )
 
 
@@ -144,9 +175,9 @@ def _residual_noise(query: queries.ResidualNoise, site: Workspace) -> NoiseSums:
 @answer.register
 def _calibrate(query: queries.Calibrate, site: Workspace) -> Metrics:
     site.release_memory()
-    model = calibrated(query.model, site.training(query.model.schema))
+    model = calibrated(query.model, site.training(query.model))
     site.folder.keep_model(model, site.run)
-    test = scored_test_rows(model, site.test(model.schema))
+    test = scored_test_rows(model, site.test(model))
     if reason := _reason_to_withhold(test.rows, site) or _small_class(test.rows, model, site):
         site.withheld.append(f"the site's own test metrics: {reason}")
         return Metrics(note=reason)
@@ -174,7 +205,7 @@ def _small_class(test: Rows, model: Model, site: Workspace) -> str | None:
 @answer.register
 def _evaluate(query: queries.Evaluate, site: Workspace) -> tuple[Tally, ...]:
     model = load_model(site.folder.model)
-    test = scored_test_rows(model, site.test(model.schema))
+    test = scored_test_rows(model, site.test(model))
     if reason := _reason_to_withhold(rows := test.rows, site):
         site.withheld.append(f"all test rows: {reason}")
         return query.zeros()

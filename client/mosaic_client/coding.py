@@ -1,50 +1,21 @@
-"""From a folder of tables to `Rows`, and from one schema's coding to another's."""
+"""From a site's tables to `Rows`, and from one schema's coding to another's."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from mosaic_client.tables import Table, read_table
+from mosaic_client.kinds import KINDS
+from mosaic_client.labels import patient_hashes
+from mosaic_client.layout import Source
+from mosaic_client.tables import Table
 from mosaic_shared.arrays import Array, Indices
-from mosaic_shared.errors import DataError
+from mosaic_shared.errors import DataError, SettingsError
+from mosaic_shared.method.projection import Projection, WideCells
 from mosaic_shared.study.rows import UNKNOWN_LEVEL, Rows
 from mosaic_shared.study.schema import Modality, Schema
-from mosaic_shared.study.settings import Reading
-
-LABELS = "labels"
-HIDDEN = (".", "~$")
-OTHER_TABLES = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".sav", ".dta", ".sas7bdat")
-
-
-def csv_files(folder: Path) -> dict[str, Path]:
-    """Each CSV file by its name in lower case, without hidden files and Excel's lock files."""
-    if not folder.is_dir():
-        raise DataError(f"{folder} is not a folder. Give the folder that holds one site's files.")
-    files: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() != ".csv" or path.name.startswith(HIDDEN):
-            continue
-        if (twin := files.setdefault(path.stem.casefold(), path)) != path:
-            raise DataError(f"{path} and {twin} name the same modality. Remove one.")
-    if not files.keys() - {LABELS}:
-        raise DataError(
-            f"{folder} holds no modality file. Give the folder of one site, with a CSV file for "
-            "each modality, such as labs.csv, that has an 'id' column."
-        )
-    return dict(sorted(files.items()))
-
-
-def unread_tables(folder: Path) -> list[str]:
-    """A note for each table with no CSV twin, whose modality would quietly count as absent."""
-    read = csv_files(folder)
-    return [
-        f"{path} was not read. If it is a modality or the labels, save it as 'CSV UTF-8'."
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() in OTHER_TABLES
-        and path.stem.casefold() not in read
-        and not path.name.startswith(HIDDEN)
-    ]
+from mosaic_shared.study.settings import Settings
 
 
 def all_ids(tables: list[Table]) -> pl.Series:
@@ -56,33 +27,69 @@ def positions(table: Table, ids: pl.Series) -> Indices:
     return ids.search_sorted(table.ids).to_numpy().astype(np.int64)
 
 
-def code_table(name: str, table: Table, ids: pl.Series) -> tuple[Modality, Array]:
-    """A table's own columns and levels, and its cells with one row for each of `ids`."""
-    columns = sorted(table.cells.columns, key=str.casefold)
-    kinds = table.cells.schema
-    text = {c: table.cells[c].str.to_lowercase() for c in columns if kinds[c] == pl.String}
-    numeric = tuple(column for column in columns if column not in text)
-    levels = {column: tuple(sorted(cells.drop_nulls().unique())) for column, cells in text.items()}
-    coded = [table.cells[column] for column in numeric] + [
-        cells.cast(pl.Enum(levels[column])).to_physical().cast(pl.Float64)
-        for column, cells in text.items()
-    ]
-    cells = np.full((len(ids), len(coded)), np.nan)
-    if coded:
-        cells[positions(table, ids)] = pl.DataFrame(coded).to_numpy()
-    return Modality(name, numeric, levels), cells
+@dataclass(frozen=True)
+class Coding:
+    """How a site's own rows are coded, with the cells that are too wide to lie in them."""
+
+    schema: Schema
+    wide: Mapping[str, WideCells]
+
+    def recode(self, rows: Rows, agreed: Schema, projections: Mapping[str, Projection]) -> Rows:
+        """The same rows under the agreed schema. A modality that the site lacks is unobserved."""
+        blocks = {m.name: (m, c) for m, c in zip(self.schema.modalities, rows.cells, strict=True)}
+        cells = []
+        for modality in agreed.modalities:
+            own, block = blocks.get(modality.name, (None, np.zeros(0)))
+            if own is None or modality.projected:
+                cells.append(np.full((len(rows), len(modality.columns)), np.nan))
+            if own and not modality.projected:
+                cells.append(_recode_cells(own, block, modality))
+            elif own and (present := ~np.isnan(block).all(axis=1)).any():
+                wide, projection = self.wide[own.name], projections[own.name]
+                _check_fits(own, wide, projection)
+                cells[-1][present] = projection.components(wide, rows.subjects[present])
+        return rows.with_cells(tuple(cells))
+
+    def fingerprinted(self, rows: Rows) -> Rows:
+        """With a number in each wide modality's column that changes whenever its cells do."""
+        cells = list(rows.cells)
+        for name, wide in self.wide.items():
+            weights = patient_hashes((*wide.vocabulary.terms, *wide.vocabulary.measures)) / 2**63
+            place = self.schema.names.index(name)
+            cells[place] = cells[place] * (wide.matrix @ weights)[rows.subjects, None]
+        return rows.with_cells(tuple(cells))
 
 
-def recode(rows: Rows, own: Schema, agreed: Schema) -> Rows:
-    """The same rows under the agreed schema. A modality that `own` lacks is unobserved."""
-    blocks = dict(zip(own.names, zip(own.modalities, rows.cells, strict=True), strict=True))
-    cells = tuple(
-        _recode_cells(*blocks[modality.name], modality)
-        if modality.name in blocks
-        else np.full((len(rows), len(modality.columns)), np.nan)
-        for modality in agreed.modalities
-    )
-    return rows.with_cells(cells)
+def code_sources(
+    sources: Mapping[str, Source], ids: pl.Series, settings: Settings
+) -> tuple[Coding, tuple[Array, ...]]:
+    """Each modality's own columns and levels, and its cells with one row for each of `ids`."""
+    models = {name.casefold(): model for name, model in settings.pretrained.items()}
+    coded = []
+    for name, source in sources.items():
+        if name in models and source.kind not in ("text", "image"):
+            raise SettingsError(f"pretrained names {name!r}, which holds neither text nor images.")
+        subject = positions(source.table, ids)
+        coded.append(
+            KINDS[source.kind](name, source.table, subject, len(ids), models.get(name)).coded()
+        )
+    wide = {each.modality.name: each.wide for each in coded if each.wide}
+    schema = Schema(tuple(each.modality for each in coded))
+    return Coding(schema, wide), tuple(each.cells for each in coded)
+
+
+def _check_fits(own: Modality, cells: WideCells, projection: Projection) -> None:
+    agreed = projection.scales.vocabulary
+    if cells.vocabulary.encoder != agreed.encoder:
+        raise DataError(
+            f"{own.name}: the pretrained model here is not the one that the study was fitted with "
+            f"(its digest begins {str(agreed.encoder)[:12]}). Get a copy of that one."
+        )
+    if own.kind == "wide" and len(absent := np.flatnonzero(agreed.places_in(cells.vocabulary) < 0)):
+        raise DataError(
+            f"{own.name}: the file lacks {len(absent):,} columns that the model needs, such as "
+            f"{agreed.measures[absent[0]]!r}. Rename or add them; one not recorded may be empty."
+        )
 
 
 def _recode_cells(own: Modality, cells: Array, agreed: Modality) -> Array:
@@ -103,22 +110,3 @@ def _recode_cells(own: Modality, cells: Array, agreed: Modality) -> Array:
             codes = [levels.index(name) if name in levels else UNKNOWN_LEVEL for name in own_levels]
             recoded[filled, index] = np.array(codes)[recoded[filled, index].astype(int)]
     return recoded
-
-
-def read_known_modalities(
-    files: dict[str, Path], schema: Schema, reading: Reading
-) -> dict[str, Table]:
-    """The files that a model reads, with each column of the kind that it expects."""
-    known = (modality for modality in schema.modalities if modality.name in files)
-    return {each.name: _read_modality(files[each.name], each, reading) for each in known}
-
-
-def _read_modality(path: Path, modality: Modality, reading: Reading) -> Table:
-    table = read_table(path, reading, numbers=modality.numeric, all_text=True)
-    present = {column.casefold() for column in table.cells.columns}
-    if absent := [column for column in modality.columns if column.casefold() not in present]:
-        raise DataError(
-            f"{path} lacks the columns {', '.join(map(repr, absent))}, which the model needs. "
-            "Rename or add them; a column that was not recorded may be empty."
-        )
-    return table

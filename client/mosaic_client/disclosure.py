@@ -2,17 +2,22 @@
 
 import hashlib
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from mosaic_client.cohort import Cohort, describe, read_cohort
+from mosaic_client.coding import Coding
+from mosaic_client.cohort import Cohort, read_cohort
+from mosaic_client.description import describe
+from mosaic_client.layout import rule_columns
 from mosaic_client.policy import POLICY_FILE, Policy
 from mosaic_client.releases import Release
 from mosaic_shared.arrays import Mask
-from mosaic_shared.errors import PolicyError
+from mosaic_shared.errors import PolicyError, listed
 from mosaic_shared.privacy.coarsening import Coarsened, coarsen
 from mosaic_shared.privacy.limits import enough
+from mosaic_shared.privacy.rare_terms import common_cells
 from mosaic_shared.protocol.declarations import Description
 from mosaic_shared.records import to_bytes
 from mosaic_shared.study.rows import Rows
@@ -34,12 +39,24 @@ class Disclosure:
         )
         self.notes = [
             *self.cohort.notes,
-            *policy.notes([*settings.label_columns, *self.cohort.schema.columns]),
+            *policy.notes(
+                [*settings.label_columns, *rule_columns(settings), *self.cohort.schema.columns]
+            ),
             *notes_on(self.coarsened, self.cohort, self.limits),
         ]
 
+    @cached_property
+    def coarse_coding(self) -> Coding:
+        """The coarsened rows' wide cells, without what is rare."""
+        rows, schema, least = self.coarsened.rows, self.cohort.schema, self.limits.min_count
+        wide = {
+            name: common_cells(cells, rows.take(rows.observed[:, schema.names.index(name)]), least)
+            for name, cells in self.cohort.coding.wide.items()
+        }
+        return Coding(schema, wide)
+
     def description(self) -> Description:
-        return describe(self.cohort, self.coarsened.rows, self.limits)
+        return describe(self.cohort, self.coarsened.rows, self.coarse_coding, self.limits)
 
     def check_columns(self, agreed: Schema | None) -> None:
         """An approval covers the study's columns, each as numbers or as text, and no other."""
@@ -50,8 +67,14 @@ class Disclosure:
             for modality in agreed.modalities
             for column in modality.columns
         }
-        problems = []
-        for own in self.description().modalities:
+        problems, agreed_kinds = [], {each.name: each.kind for each in agreed.modalities}
+        description = self.description()
+        for own in description.modalities:
+            adds = any(own.name in pattern for pattern in description.patterns)
+            if own.kind != "table" and adds and agreed_kinds.get(own.name) != own.kind:
+                problems.append(f"{own.name}: the study has no such modality of kind {own.kind}.")
+            if own.kind not in ("table", "wide"):
+                continue
             kinds, present = own.kinds(), {column.casefold() for column in own.columns}
             for column, levels in kinds.items():
                 if (expected := is_text.get((own.name, column))) != (levels is not None):
@@ -61,11 +84,12 @@ class Disclosure:
             problems += [f"{own.name}.csv lacks the study's column {c!r}." for c in absent]
         if problems:
             remedy = "Mend the files, or describe them again for a new proposal."
-            raise PolicyError("\n".join([*problems, remedy]), "columns")
+            raise PolicyError(f"{listed(problems, chr(10))}\n{remedy}", "columns")
 
     def release(self, study: Study) -> Release:
         test = self.cohort.test if self.limits.share_metrics else self.cohort.test.take(slice(0))
-        return Release.of(study, self.cohort.schema, self.coarsened.rows, test)
+        sides = map(self.cohort.coding.fingerprinted, (self.coarsened.rows, test))
+        return Release.of(study, self.cohort.schema, *sides)
 
 
 def permitted(cohort: Cohort, policy: Policy) -> Cohort:
@@ -133,9 +157,9 @@ def notes_on(coarsened: Coarsened, cohort: Cohort, limits: Privacy) -> list[str]
 def rows_digest(cohort: Cohort, shareable: Rows) -> bytes:
     parts = [
         ((*r.cells, r.durations), r.outcome, r.patient)
-        for r in (cohort.training, cohort.test, shareable)
+        for r in map(cohort.coding.fingerprinted, (cohort.training, cohort.test, shareable))
     ]
-    digest = hashlib.sha256(to_bytes(cohort.schema))
+    digest = hashlib.sha256(to_bytes((cohort.schema, cohort.ineligible)))
     for cells, outcome, patient in parts:
         for array in (*cells, outcome, patient):
             digest.update(np.ascontiguousarray(array).data)

@@ -10,6 +10,7 @@ import polars as pl
 
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.features import Features
+from mosaic_shared.method.projection import GREATEST_SCORE, ColumnScales, WideCells
 from mosaic_shared.study.rows import UNKNOWN_LEVEL
 
 # Fewer values than these say nothing about a column's units.
@@ -83,3 +84,13 @@ def other_units(path: Path, features: Features, cells: Array) -> list[str]:
                 f"values lay between {usual_first:.3g} and {usual_last:.3g}."
             )
     return suspects
+
+
+def other_scale(path: Path, scales: ColumnScales, cells: WideCells) -> list[str]:
+    """A wide table most of whose values lie far out, as when counts stand for their logarithms."""
+    some = next(cells.chunks(np.arange(cells.matrix.shape[0]), scales.vocabulary))
+    spread = scales.spread[some.indices]
+    far = np.abs(some.data - scales.centre[some.indices]) > GREATEST_SCORE * spread
+    if 2 * far[spread > 0].sum() <= (spread > 0).sum():
+        return []
+    return [f"{path}: the values look to be in other units. Most lie far from all training values."]

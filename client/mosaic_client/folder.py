@@ -101,6 +101,9 @@ class SiteFolder:
     def release_file(self, study: Study) -> Path:
         return self.releases / study.digest().hex()[:32]
 
+    def projections_file(self, study: Study) -> Path:
+        return self.state / f"projections-{study.digest().hex()[:32]}"
+
     def _run_file(self, study: Study) -> Path:
         return self.state / f"run-{study.digest().hex()[:32]}"
 

@@ -8,6 +8,7 @@ import msgspec
 import yaml
 from msgspec.structs import astuple
 
+from mosaic_client.layout import rule_columns
 from mosaic_shared.errors import PolicyError
 from mosaic_shared.method.neural.encoder import Branch
 from mosaic_shared.protocol.queries import Query
@@ -74,6 +75,12 @@ class Policy(Record, frozen=True):
                 f"The outcome {barred[0]!r} is not among the columns that this site's "
                 f"{POLICY_FILE} allows. Add it to `columns`, or predict another.",
                 "outcome",
+            )
+        if barred := [name for name in rule_columns(settings) if not self.allows(name)]:
+            raise PolicyError(
+                f"An eligibility rule reads {barred[0]!r}, which is not among the columns that "
+                f"this site's {POLICY_FILE} allows. Add it to `columns`, or drop the rule.",
+                "settings",
             )
         named = {*settings.neural.modules.values(), *_modules(query)}
         if refused := sorted(named - set(self.encoders)):

@@ -6,22 +6,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from mosaic_client.coding import (
-    LABELS,
-    all_ids,
-    code_table,
-    csv_files,
-    read_known_modalities,
-    recode,
-    unread_tables,
-)
-from mosaic_client.drift import Flag, cell_flags, flag_warnings, other_units
+from mosaic_client.coding import all_ids, code_sources
+from mosaic_client.drift import Flag, cell_flags, flag_warnings, other_scale, other_units
+from mosaic_client.layout import read_site
 from mosaic_shared.errors import DataError
 from mosaic_shared.model.model import Model
 from mosaic_shared.study.patterns import by_pattern, pattern_name
 from mosaic_shared.study.rows import Rows
-from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Reading
 
 USUAL_SHARE = 0.5
@@ -41,36 +34,35 @@ def score_folder(
     accept_units: bool = False,
     explain: bool = False,
 ) -> Predictions:
-    files, schema = csv_files(folder), model.schema
-    tables = read_known_modalities(files, schema, reading)
-    ids = all_ids(list(tables.values()))
+    schema, settings = model.schema, replace(model.settings, reading=reading)
+    files = read_site(folder, settings, schema, scoring=True)
+    ids = all_ids([source.table for source in files.sources.values()])
     if ids.is_empty():
         expected = ", ".join(f"{name}.csv" for name in schema.names)
         raise DataError(f"{folder} has no patient in any file that the model reads: {expected}.")
-    own, cells = zip(*(code_table(*entry, ids) for entry in tables.items()), strict=True)
+    coding, cells = code_sources(files.sources, ids, settings)
     unlabelled = Rows.of(cells, np.full(len(ids), np.nan), np.arange(len(ids)))
-    rows = recode(unlabelled, Schema(own), schema)
+    rows = coding.recode(unlabelled, schema, model.projections)
 
-    warnings = [
-        f"{path} is not a modality of this model, and was not read."
-        for name, path in files.items()
-        if name not in (*schema.names, LABELS)
-    ]
+    warnings = list(files.notes)
     flags = [Flag(folder, "no modality observed", rows.observed.sum(axis=1) == 0)]
     suspects: list[str] = []
     for features, block, share in zip(model.features, rows.cells, model.presence, strict=True):
         name = features.modality.name
-        path = files.get(name, folder / f"{name}.csv")
+        path = files.sources[name].table.path if name in files.sources else folder / f"{name}.csv"
         if share >= USUAL_SHARE and np.isnan(block).all():
             warnings.append(
                 f"{path}: no patient here has the modality {name!r}, which {share:.0%} of the "
                 "training rows had. Check that its file was exported."
             )
-        suspects += other_units(path, features, block)
-        flags += cell_flags(path, features, block)
+        if not features.modality.projected:
+            suspects += other_units(path, features, block)
+            flags += cell_flags(path, features, block)
+        elif features.modality.kind == "wide" and name in coding.wide:
+            suspects += other_scale(path, model.projections[name].scales, coding.wide[name])
     if suspects and not accept_units:
         raise DataError("\n".join([*suspects, "Convert the values, or pass --accept-units."]))
-    warnings += suspects + unread_tables(folder) + _horizon_warnings(model)
+    warnings += suspects + _horizon_warnings(model)
     flags = [flag for flag in flags if flag.rows.any()]
     warnings += flag_warnings(flags, ids)
     return Predictions(_table(model, ids, rows, flags, explain), warnings)

@@ -5,16 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mosaic_client.coding import recode
 from mosaic_client.disclosure import Disclosure, rows_digest
 from mosaic_client.folder import SiteFolder
 from mosaic_client.policy import Policy
-from mosaic_shared.arrays import Array
+from mosaic_shared.arrays import Array, Indices
+from mosaic_shared.files import write_atomically
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.features import schema_of
 from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.method.projection import Projection, WideCells
+from mosaic_shared.model.model import Model
 from mosaic_shared.protocol.queries import NetworkState
-from mosaic_shared.records import to_bytes
+from mosaic_shared.records import from_bytes, to_bytes
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.terms import Study
@@ -28,7 +30,7 @@ T = TypeVar("T")
 class Workspace(Disclosure):
     def __init__(self, data: Path, folder: SiteFolder, study: Study, policy: Policy) -> None:
         super().__init__(data, study.settings, policy)
-        self.run = study.run
+        self.run, self._projections = study.run, folder.projections_file(study)
         self.folder, self.digest = folder, rows_digest(self.cohort, self.coarsened.rows)
         self.withheld: list[str] = []  # from the answer in hand, for its line in the ledger
         self._kept: dict[str, tuple[bytes, Any]] = {}
@@ -40,15 +42,29 @@ class Workspace(Disclosure):
 
     def shareable(self, schema: Schema) -> Rows:
         """The coarsened rows. Every total about the training rows comes from these."""
-        rows, own = self.coarsened.rows, self.cohort.schema
-        return self._keep("shareable", schema, lambda: recode(rows, own, schema))
+        rows, coding = self.coarsened.rows, self.coarse_coding
+        return self._keep(
+            "shareable", schema, lambda: coding.recode(rows, schema, self._kept_axes())
+        )
 
-    def training(self, schema: Schema) -> Rows:
+    def adopt(self, projections: dict[str, Projection]) -> None:
+        """They are large, so they come once, and wait on disk for the later rounds."""
+        if projections:
+            write_atomically(self._projections, to_bytes(projections))
+
+    def wide_cells(self, name: str) -> tuple[WideCells, Indices] | None:
+        """A wide modality's coarsened cells, and the subjects who have it."""
+        if (cells := self.coarse_coding.wide.get(name)) is None:
+            return None
+        rows = self.coarsened.rows
+        return cells, rows.subjects[rows.observed[:, self.cohort.schema.names.index(name)]]
+
+    def training(self, model: Model) -> Rows:
         """The true training rows, for what stays at the site."""
-        return recode(self.cohort.training, self.cohort.schema, schema)
+        return self.cohort.coding.recode(self.cohort.training, model.schema, model.projections)
 
-    def test(self, schema: Schema) -> Rows:
-        return recode(self.cohort.test, self.cohort.schema, schema)
+    def test(self, model: Model) -> Rows:
+        return self.cohort.coding.recode(self.cohort.test, model.schema, model.projections)
 
     def design_matrices(self, design: Design, outcome: Outcome) -> list[tuple[Rows, Array]]:
         """The labelled shareable rows in chunks, each with its matrix."""
@@ -70,6 +86,12 @@ class Workspace(Disclosure):
 
     def release_memory(self) -> None:
         self._kept.clear()
+        self._projections.unlink(missing_ok=True)
+
+    def _kept_axes(self) -> dict[str, Projection]:
+        if not self._projections.exists():
+            return {}
+        return from_bytes(self._projections.read_bytes(), dict[str, Projection])
 
     def _keep(self, name: str, basis: object, build: Callable[[], T]) -> T:
         """Keep a result between rounds, for as long as the queries rest on the same `basis`."""

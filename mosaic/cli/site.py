@@ -19,7 +19,6 @@ from mosaic.cli.common import (
 from mosaic_shared.errors import MosaicError
 
 app = command_group("At a hospital: make its keys, describe its columns, approve a study.")
-top = command_group()
 
 Officer = Annotated[str, typer.Option(metavar="NAME", help="Who decides; the ledger records it.")]
 
@@ -35,11 +34,11 @@ def init(
     The keys never leave it. Send the coordinator SITE/enrolment.json, which has the public ones.
     """
     from mosaic.display import say
-    from mosaic_client.coding import csv_files
     from mosaic_client.enrolment import Hospital
+    from mosaic_client.layout import table_files
     from mosaic_shared.privacy.identity import fingerprint
 
-    csv_files(data)
+    table_files(data)
     hospital = Hospital.create(site, name, data)
     say(f"Send the coordinator {site / hospital.enrolment.name}, and read it this by phone:")
     say(f"  {name}  {fingerprint(hospital.folder.member(name).identity)}", "bold")
@@ -138,22 +137,3 @@ def withdraw(
 def _check_named(officer: str) -> None:
     if not officer.strip():
         raise MosaicError("Give --by the name of the person who decides.")
-
-
-@top.command(cls=Command)
-def check(
-    data: Folder,
-    study: Annotated[Path, typer.Option(metavar="FILE", help="The coordinator's study.json.")],
-) -> None:
-    """Test one site's files against a proposed study.
-
-    DATA is the folder with the site's CSV files. Nothing is sent or written.
-    """
-    from mosaic.deployment.review import checked_files
-    from mosaic.display import alert, say
-    from mosaic_shared.study.documents import Proposal, load_document
-
-    files = checked_files(data, load_document(study, Proposal).study)
-    for note in files.notes:
-        alert("Note", note)
-    say(f"The files in {data} fit the study.")

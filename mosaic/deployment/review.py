@@ -15,7 +15,7 @@ from mosaic_client.policy import read_policy
 from mosaic_client.releases import rerun_risks
 from mosaic_server.consortium import Consortium
 from mosaic_server.job import read_status
-from mosaic_shared.errors import MosaicError
+from mosaic_shared.errors import MosaicError, listed
 from mosaic_shared.privacy.identity import fingerprint
 from mosaic_shared.protocol import queries
 from mosaic_shared.protocol.declarations import Description
@@ -24,6 +24,7 @@ from mosaic_shared.study.settings import Privacy, Settings
 from mosaic_shared.study.terms import Study
 
 SURVEY = (queries.Pilot, queries.Histograms, queries.FeatureMoments)
+WIDE = (queries.WideColumns, queries.Sketches)
 NEURAL = (queries.EncoderLosses, queries.EncoderUpdate, queries.CodeMoments)
 FIRST_STAGE = (queries.Curvatures, queries.ResidualNoise)
 
@@ -55,6 +56,7 @@ def dry_run(hospital: Hospital, study: Study) -> list[str]:
     how = "masked, so that only totals over all sites can be read" if study.masked else "NOT masked"
     say(f"\nSums over {len(site.coarsened.rows):,} training rows, {how}", "bold")
     asked: tuple[Any, ...] = (
+        *(WIDE if site.cohort.coding.wide else ()),
         *SURVEY,
         *(NEURAL if study.settings.encoder == "neural" else ()),
         *FIRST_STAGE,
@@ -98,7 +100,11 @@ def show_description(description: Description) -> None:
             *(f"{name} ({' / '.join(levels)})" for name, levels in modality.categorical.items()),
             *(f"{name} (no values)" for name in modality.empty),
         ]
-        say(f"  {modality.name}: {', '.join(columns)}")
+        if modality.kind == "table":
+            say(f"  {modality.name}: {', '.join(columns)}")
+        else:
+            names = [*map(repr, modality.terms), *columns]
+            say(f"  {modality.name} ({modality.kind}): {listed(names) or 'nothing common'}")
     patterns = ", ".join("+".join(pattern) for pattern in description.patterns)
     say(f"  Common patterns of modalities: {patterns or 'none'}")
     kind = {"binomial": "binary", "gaussian": "continuous", None: "no labels"}.get(

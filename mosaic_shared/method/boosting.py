@@ -19,6 +19,7 @@ from mosaic_shared.study.settings import FamilyName
 LEAST_ROWS = 300
 GREATEST_TREES = 1000
 PATIENCE = 25
+LEADING_COMPONENTS = 16
 LEAST_GAIN = 0.5  # in standard errors
 OBJECTIVES: dict[FamilyName, str] = {
     "gaussian": "regression",
@@ -41,7 +42,10 @@ def _one_at_a_time() -> Iterator[None]:
 
 def tree_inputs(schema: Schema, rows: Rows, score: Array) -> Array:
     """The cells as they are, each modality's presence, and the score so far."""
-    blocks = [block.copy() for block in rows.cells]
+    blocks = [
+        block[:, : LEADING_COMPONENTS if modality.projected else None].copy()
+        for modality, block in zip(schema.modalities, rows.cells, strict=True)
+    ]
     for modality, block in zip(schema.modalities, blocks, strict=True):
         levels = block[:, len(modality.numeric) :]
         levels[levels == UNKNOWN_LEVEL] = np.nan

@@ -1,6 +1,7 @@
 """From a modality's cells to the scaled columns that encoders and the first stage read."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.distributions import CLIPPED_SHARE, EDGES, Distributions, Ruler
@@ -34,6 +35,12 @@ class NumericScaling(Record, frozen=True):
         occupied = np.count_nonzero(found.counts, axis=1)
         gain = np.divide(1, scale, out=np.zeros_like(scale), where=occupied > 1)
         return cls(bounds, seen, mean, gain, found.ruler, found.cumulative_shares(), occupied > 2)
+
+    def on_one_scale(self) -> "NumericScaling":
+        """For components, whose variances say how much each should count under a ridge penalty."""
+        varying = self.gain > 0
+        typical = np.sqrt(np.mean(self.gain[varying] ** -2.0)) if varying.any() else 1.0
+        return replace(self, gain=varying / typical, shaped=np.zeros_like(self.shaped))
 
     def quantiles(self, column: int, shares: list[float]) -> Array:
         ruler = self.ruler.select(slice(column, column + 1))

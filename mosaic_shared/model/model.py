@@ -12,6 +12,7 @@ from mosaic_shared.method.features import Features, schema_of
 from mosaic_shared.method.first_stage import FirstStage
 from mosaic_shared.method.intervals import NORMAL_WIDTH, Widths
 from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.method.projection import Projection
 from mosaic_shared.records import Record
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Schema
@@ -44,6 +45,7 @@ class Model(Record, frozen=True):
     first_stage: FirstStage
     presence: Array  # the share of training rows with each modality; at a site, of its own rows
     calibration: Calibration | None = None
+    projections: dict[str, Projection] = {}  # noqa: RUF012 (a Record copies it)
 
     @property
     def features(self) -> tuple[Features, ...]:

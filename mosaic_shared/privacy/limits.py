@@ -12,16 +12,20 @@ def enough(patient: Indices, least: int) -> bool:
     return len(set(patient[: 4 * least].tolist())) >= least or len(np.unique(patient)) >= least
 
 
-def without_extremes(values: Array, patient: Indices, least: int) -> Array:
-    """Clip at the k-th least and greatest patient, or at the median patient if those cross."""
+def without_extremes(values: Array, patient: Indices | None, least: int) -> Array:
+    """Clip at the k-th least and greatest patient, or at the median patient if those cross.
+
+    Without `patient`, each value is another patient's.
+    """
     if least == 1 or not len(values):
         return values
-
-    def one_a_patient(order: Indices) -> Array:
-        return values[order[np.unique(patient[order], return_index=True)[1]]]
-
-    order = np.argsort(values)
-    lows, highs = one_a_patient(order), one_a_patient(order[::-1])
+    lows = highs = values
+    if patient is not None:
+        order = np.argsort(values)
+        lows, highs = (
+            values[way[np.unique(patient[way], return_index=True)[1]]]
+            for way in (order, order[::-1])
+        )
     if len(lows) < least or (low := np.sort(lows)[least - 1]) > (high := np.sort(highs)[-least]):
         low = high = np.median((lows + highs) / 2)
     return np.clip(values, low, high)

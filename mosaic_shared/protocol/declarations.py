@@ -1,7 +1,7 @@
 """What a site says in its own name, unmasked."""
 
 from mosaic_shared.records import Record
-from mosaic_shared.study.settings import FamilyName
+from mosaic_shared.study.settings import FamilyName, KindName
 
 
 class DeclaredModality(Record, frozen=True):
@@ -9,6 +9,9 @@ class DeclaredModality(Record, frozen=True):
     numeric: tuple[str, ...]
     categorical: dict[str, tuple[str, ...]]
     empty: tuple[str, ...]  # columns with no value here, whose kind other sites decide
+    kind: KindName = "table"
+    terms: tuple[str, ...] = ()  # the codes, or pieces of words, that pass the limits
+    encoder: str | None = None  # the digest of a pretrained model
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from mosaic_shared.method.moments import PairSums
 from mosaic_shared.method.neural.encoder import Architecture
 from mosaic_shared.method.neural.objective import LossSums
 from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.method.projection import Projection, Sketch, Vocabulary
 from mosaic_shared.method.representation import Representation
 from mosaic_shared.method.weighting import NoiseSums, Weighting
 from mosaic_shared.model.model import Model
@@ -54,6 +55,35 @@ class Describe(DeclarationQuery[Description], frozen=True):
     declares = Description
 
 
+class ColumnSums(Record, frozen=True):
+    rows: float
+    holders: Array  # the rows with each term
+    measures: PowerSums
+
+
+class WideColumns(SumQuery[tuple[ColumnSums, ...]], frozen=True):
+    purpose = "scaling the columns of wide modalities"
+    wide = True
+
+    vocabularies: dict[str, Vocabulary]
+
+    def zeros(self) -> tuple[ColumnSums, ...]:
+        return tuple(
+            ColumnSums(0, np.zeros(len(v.terms)), PowerSums.of([np.zeros(0)] * len(v.measures)))
+            for v in self.vocabularies.values()
+        )
+
+
+class Sketches(SumQuery[tuple[Sketch, ...]], frozen=True):
+    purpose = "finding the main components of wide modalities"
+
+    trials: dict[str, Projection]
+
+    def zeros(self) -> tuple[Sketch, ...]:
+        shapes = (trial.axes.shape for trial in self.trials.values())
+        return tuple(Sketch(0, np.zeros(shape[0]), np.zeros(shape)) for shape in shapes)
+
+
 class PilotSums(Record, frozen=True):
     rows: float
     present: Array  # (2, modalities): the rows with each, and the labelled ones among them
@@ -61,6 +91,7 @@ class PilotSums(Record, frozen=True):
     duration: float  # all follow-up or exposure, added up
     contributing_sites: float
     coarsening_sites: float
+    ineligible: Array  # the subjects that each eligibility rule removed
 
 
 class Pilot(SumQuery[PilotSums], frozen=True):
@@ -70,10 +101,13 @@ class Pilot(SumQuery[PilotSums], frozen=True):
     schema: Schema
     family: FamilyName
     bounds: Array  # (2, columns): infinite, unless an earlier pilot met gross outliers
+    rules: int = 0  # of eligibility
+    projections: dict[str, Projection] = {}  # noqa: RUF012 (sent once; the site keeps them)
 
     def zeros(self) -> PilotSums:
         columns = PowerSums.of([np.zeros(0)] * self.bounds.shape[1])
-        return PilotSums(0, np.zeros((2, len(self.schema.modalities))), columns, 0, 0, 0)
+        present = np.zeros((2, len(self.schema.modalities)))
+        return PilotSums(0, present, columns, 0, 0, 0, np.zeros(self.rules))
 
 
 class Counts(Record, frozen=True):
@@ -211,6 +245,8 @@ class Evaluate(SumQuery[tuple[Tally, ...]], frozen=True):
 
 Query = (
     Describe
+    | WideColumns
+    | Sketches
     | Pilot
     | Histograms
     | FeatureMoments

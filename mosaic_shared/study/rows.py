@@ -25,6 +25,7 @@ class Rows:
     outcome: Array
     patient: Indices  # a hash of the patient's name, so that folds keep a patient's rows together
     duration: Array | None = None  # of follow-up, or of a count's exposure
+    subject: Indices | None = None  # each row's place among all the site's ids
 
     @classmethod
     def of(
@@ -33,10 +34,11 @@ class Rows:
         outcome: Array,
         patient: Indices,
         duration: Array | None = None,
+        subject: Indices | None = None,
     ) -> "Rows":
         """A modality is observed where any of its cells is filled."""
         observed = np.column_stack([~np.isnan(block).all(axis=1) for block in cells])
-        return cls(cells, observed, outcome, patient, duration)
+        return cls(cells, observed, outcome, patient, duration, subject)
 
     @classmethod
     def none(cls, modalities: Sequence[Modality]) -> "Rows":
@@ -49,10 +51,15 @@ class Rows:
     def take(self, which: Mask | Indices | slice) -> "Rows":
         cells = tuple(block[which] for block in self.cells)
         duration = None if self.duration is None else self.duration[which]
-        return Rows(cells, self.observed[which], self.outcome[which], self.patient[which], duration)
+        labels = self.outcome[which], self.patient[which], duration
+        return Rows(cells, self.observed[which], *labels, self.subjects[which])
 
     def with_cells(self, cells: tuple[Array, ...]) -> "Rows":
-        return Rows.of(cells, self.outcome, self.patient, self.duration)
+        return Rows.of(cells, self.outcome, self.patient, self.duration, self.subject)
+
+    @property
+    def subjects(self) -> Indices:
+        return np.arange(len(self)) if self.subject is None else self.subject
 
     @property
     def durations(self) -> Array:

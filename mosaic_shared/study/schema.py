@@ -8,7 +8,11 @@ class Modality(Record, frozen=True):
     name: str
     numeric: tuple[str, ...]
     categorical: dict[str, tuple[str, ...]]  # column -> its levels
-    kind: KindName = "table"  # for any other, `numeric` names the components of its projection
+    kind: KindName = "table"  # any other is projected, and a model's `numeric` are its components
+
+    @property
+    def projected(self) -> bool:
+        return self.kind != "table"
 
     @property
     def columns(self) -> tuple[str, ...]:

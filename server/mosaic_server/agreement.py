@@ -8,15 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from mosaic_shared.arrays import Mask
-from mosaic_shared.errors import DataError, SettingsError
+from mosaic_shared.errors import LISTED, DataError, SettingsError, listed
+from mosaic_shared.method.projection import Vocabulary
 from mosaic_shared.protocol.declarations import DeclaredModality, Description
 from mosaic_shared.study.schema import Modality, Schema
-from mosaic_shared.study.settings import FamilyName, Settings
+from mosaic_shared.study.settings import FamilyName, KindName, Settings
 
 
 @dataclass(frozen=True)
 class Agreement:
     schema: Schema
+    vocabularies: dict[str, Vocabulary]  # of the modalities that are to be projected
     patterns: Mask
     family: FamilyName
     event_level: str | None
@@ -38,23 +40,29 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
     with _listed_in(conflicts):
         _check_enough_sites(descriptions)
     try:
-        _check_categorical_names(holders, settings)
+        _check_names(holders, settings)
     except SettingsError as error:
         raise SettingsError("\n".join([str(error), *conflicts])) from None
     if conflicts:
         raise DataError("\n".join(conflicts))
-    schema = Schema(tuple(modality for modality in merged if modality.columns))
     patterns = sorted({pattern for each in descriptions.values() for pattern in each.patterns})
+    seen = set().union(*patterns)
+    schema = Schema(tuple(modality for modality in merged if modality.name in seen))
+    vocabularies = {
+        m.name: _vocabulary(m, holders[m.name]) for m in schema.modalities if m.projected
+    }
     flags = np.array([[name in pattern for name in schema.names] for pattern in patterns])
     adding = {
-        name: [site for site, each in holders[name].items() if each.kinds()]
+        name: [site for site, each in descriptions.items() if any(name in p for p in each.patterns)]
         for name in schema.names
     }
     sole_holders = {name: sites[0] for name, sites in adding.items() if len(sites) == 1}
     if len(labelled := [site for site, each in descriptions.items() if each.family]) == 1:
         sole_holders["the labels"] = labelled[0]
     min_count = max(each.min_count for each in descriptions.values())
-    return Agreement(schema, flags, family, event_level, classes, min_count, sole_holders, notes)
+    return Agreement(
+        schema, vocabularies, flags, family, event_level, classes, min_count, sole_holders, notes
+    )
 
 
 def column_conflicts(descriptions: dict[str, Description]) -> list[str]:
@@ -83,12 +91,15 @@ def _holders(descriptions: dict[str, Description]) -> dict[str, dict[str, Declar
 def _merge(
     name: str, holders: dict[str, DeclaredModality], notes: list[str], conflicts: list[str]
 ) -> Modality:
+    kind = _common_kind(name, holders, conflicts)
+    if kind not in ("table", "wide") or any(each.kind != kind for each in holders.values()):
+        return Modality(name, (), {}, kind)
     columns = {site: {c.casefold() for c in each.columns} for site, each in holders.items()}
     kinds = {site: each.kinds() for site, each in holders.items()}
     spellings = sorted({column for each in holders.values() for column in each.columns})
     numeric: list[str] = []
     unused: list[str] = []
-    categorical = {}
+    categorical, earlier = {}, len(conflicts)
     for key, column in sorted({column.casefold(): column for column in spellings}.items()):
         if lacking := [site for site in holders if key not in columns[site]]:
             having = next(site for site in holders if site not in lacking)
@@ -109,8 +120,33 @@ def _merge(
         else:
             (numeric if numbers_at else unused).append(column)
     if unused:
-        notes.append(f"No site has usable training values in {name}.csv for: {', '.join(unused)}.")
-    return Modality(name, tuple(numeric), categorical)
+        notes.append(f"No site has usable training values in {name}.csv for: {listed(unused)}.")
+    if len(conflicts) > earlier + LISTED:
+        conflicts[earlier + LISTED :] = [f"{name}.csv has more such columns."]
+    return Modality(name, tuple(numeric), categorical, kind)
+
+
+def _common_kind(name: str, holders: dict[str, DeclaredModality], conflicts: list[str]) -> KindName:
+    (first, one), *others = holders.items()
+    for site, other in others:
+        if other.kind != one.kind:
+            conflicts.append(
+                f"{name} is read as {one.kind} at {first} and as {other.kind} at {site}. Give it "
+                f"the same columns everywhere, or set kinds.{name}=KIND."
+            )
+        elif other.encoder != one.encoder:
+            conflicts.append(
+                f"{name}: {first} and {site} hold different pretrained weights. Have both run "
+                "`mosaic fetch` again, and compare the digests that it prints."
+            )
+    return one.kind
+
+
+def _vocabulary(modality: Modality, holders: dict[str, DeclaredModality]) -> Vocabulary:
+    """Whatever passes the limits at any one site."""
+    terms = sorted(set().union(*(each.terms for each in holders.values())))
+    measures = modality.numeric or sorted(set().union(*(each.numeric for each in holders.values())))
+    return Vocabulary(tuple(terms), tuple(measures), next(iter(holders.values())).encoder)
 
 
 def _check_enough_sites(descriptions: dict[str, Description]) -> None:
@@ -124,14 +160,17 @@ def _check_enough_sites(descriptions: dict[str, Description]) -> None:
             )
 
 
-def _check_categorical_names(
-    holders: dict[str, dict[str, DeclaredModality]], settings: Settings
-) -> None:
+def _check_names(holders: dict[str, dict[str, DeclaredModality]], settings: Settings) -> None:
     declared = [each for sites in holders.values() for each in sites.values()]
     known = {column.casefold() for each in declared for column in each.columns}
     for column in settings.reading.categorical:
         if column.casefold() not in known:
             raise SettingsError(f"reading.categorical names {column!r}, which no file has.")
+    for setting, names in (("kinds", settings.kinds), ("pretrained", settings.pretrained)):
+        if unknown := [name for name in names if name.casefold() not in holders]:
+            raise SettingsError(
+                f"{setting} names {unknown[0]!r}, but the modalities are {listed(list(holders))}."
+            )
 
 
 def _outcome(

@@ -39,6 +39,7 @@ class Results(Record, frozen=True, kw_only=True):
     event_level: str | None
     classes: tuple[str, ...]
     horizon: float | None
+    ineligible: dict[str, int]  # subjects removed by each eligibility rule, in turn
     training_rows: int
     labelled_rows: int
     overall: Metrics

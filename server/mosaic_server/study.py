@@ -24,7 +24,9 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
     design, loss_curve = learn_design(federation, found)
     fit = fit_first_stage(federation, found, design)
     presence = np.array([features.presence for features in found.features])
-    model = Model(federation.settings, found.outcome, fit.first_stage, presence)
+    model = Model(
+        federation.settings, found.outcome, fit.first_stage, presence, None, found.projections
+    )
     by_site = federation.declarations(Calibrate(model))
     overall, by_pattern = _evaluate(federation, found, model)
 
@@ -40,6 +42,7 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
         event_level=model.outcome.event_level,
         classes=model.outcome.classes,
         horizon=model.outcome.horizon,
+        ineligible=found.ineligible,
         training_rows=found.rows,
         labelled_rows=found.labelled_rows,
         overall=overall,

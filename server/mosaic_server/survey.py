@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from mosaic_server.agreement import Agreement, agree
 from mosaic_server.federation import Federation
 from mosaic_server.privacy import privacy_notes
+from mosaic_server.projection import learn_projections, projected
 from mosaic_shared.arrays import Array, Mask, spans
 from mosaic_shared.errors import DataError
 from mosaic_shared.method.distributions import CLIPPED_SHARE, Distributions, Ruler
 from mosaic_shared.method.features import Features, NumericScaling
 from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.method.projection import Projection
 from mosaic_shared.protocol.queries import Counts, Describe, Histograms, Pilot, PilotSums
-from mosaic_shared.study.schema import Modality
+from mosaic_shared.study.schema import Modality, Schema
 from mosaic_shared.study.settings import Settings
 
 GREATEST_PILOTS = 4
@@ -30,14 +33,18 @@ class Survey:
     min_count: int
     lacking: Array  # the labelled rows without each modality
     patterns: Mask  # commonest first
+    projections: dict[str, Projection]
+    ineligible: dict[str, int]  # by rule
     notes: list[str]
 
 
 def survey(federation: Federation) -> Survey:
     settings = federation.settings
     agreed = agree(federation.declarations(Describe()), settings)
-    sums, counts, found = _measure(federation, agreed)
-    modalities, clip_tails = agreed.schema.modalities, settings.preset != "paper"
+    projections = learn_projections(federation, agreed.schema, agreed.vocabularies)
+    schema = projected(agreed.schema, projections)
+    sums, counts, found = _measure(federation, agreed, schema, projections)
+    modalities, clip_tails = schema.modalities, settings.preset != "paper"
     features = tuple(
         _features(modality, found.select(span), levels, float(present), sums.rows, clip_tails)
         for modality, span, levels, present in zip(
@@ -67,17 +74,21 @@ def survey(federation: Federation) -> Survey:
         agreed.min_count,
         labelled_rows - sums.present[1].astype(float),
         agreed.patterns[np.argsort(-counts.patterns, kind="stable")],
+        projections,
+        dict(zip(settings.eligibility, map(round, sums.ineligible), strict=True)),
         notes,
     )
 
 
-def _measure(federation: Federation, agreed: Agreement) -> tuple[PilotSums, Counts, Distributions]:
+def _measure(
+    federation: Federation, agreed: Agreement, schema: Schema, projections: dict[str, Projection]
+) -> tuple[PilotSums, Counts, Distributions]:
     """A pilot and histograms; again within tighter bounds, if gross outliers blurred them."""
-    width = sum(len(modality.numeric) for modality in agreed.schema.modalities) + 1
+    width = sum(len(modality.numeric) for modality in schema.modalities) + 1
     bounds: Array = np.repeat([[-np.inf], [np.inf]], width, axis=1)
     for _ in range(GREATEST_PILOTS):
-        pilot = Pilot(agreed.schema, agreed.family, bounds)
-        sums = federation.total(pilot)
+        pilot = Pilot(schema, agreed.family, bounds, len(federation.settings.eligibility))
+        sums = federation.total(replace(pilot, projections=projections))
         federation.expect_rows(round(sums.rows))
         ruler = Ruler.from_sums(sums.columns)
         counts = federation.total(Histograms(pilot, ruler, agreed.patterns))
@@ -102,9 +113,10 @@ def _features(
     sizes = [len(names) for names in modality.categorical.values()]
     with_level = np.array([levels[span].sum() for span in spans(sizes)])
     filled = np.append(found.counts.sum(axis=1), with_level)
+    scaling = NumericScaling.fit(found, clip_tails=clip_tails)
     return Features(
         modality,
-        NumericScaling.fit(found, clip_tails=clip_tails),
+        scaling.on_one_scale() if modality.projected else scaling,
         levels / np.repeat(with_level, sizes),
         1 - filled / present,
         present / rows,

@@ -5,7 +5,6 @@ import polars as pl
 
 from mosaic.config import resolve_settings
 from mosaic.simulation import simulate
-from mosaic_client.coding import recode
 from mosaic_client.cohort import read_cohort
 from mosaic_client.scoring import score_folder
 from mosaic_shared.model.store import load_model
@@ -97,7 +96,7 @@ def model_at(folder, site=None):
 def training_rows(model, folder):
     """In the order of the sorted ids."""
     read = read_cohort(folder, model.settings, model.schema)
-    return recode(read.training, read.schema, model.schema)
+    return read.coding.recode(read.training, model.schema, {})
 
 
 def scored(model_folder, site_folder, **options):

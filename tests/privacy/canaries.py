@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mosaic_client.coding import recode
 from mosaic_client.cohort import read_cohort
 from mosaic_shared.method.design import Tail
 from mosaic_shared.method.features import schema_of
@@ -104,7 +103,7 @@ def _regressed_on_indicators(transcript):
     sodium, outcome = [], []
     for query, (total,) in transcript.totals(Curvatures):
         schema = schema_of(query.design.representation.features)
-        matrix = query.design.matrix(recode(cohort.training, cohort.schema, schema))
+        matrix = query.design.matrix(cohort.coding.recode(cohort.training, schema, {}))
         known = np.array([len(np.unique(column)) <= 6 for column in matrix.T])
         gram, (column, unscaled) = total.hessian.full(), _sodium_in(query.design)
         with_outcome = total.gradient + gram @ query.regressions[0].coef
