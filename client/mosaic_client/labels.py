@@ -24,8 +24,10 @@ class Labels:
     test: Mask
 
 
-def read_labels(path: Path, settings: Settings) -> Labels:
-    return labels_of(read_table(path, settings.reading, all_text=True), settings)
+def read_labels(labels: Path | Table, settings: Settings) -> Labels:
+    if isinstance(labels, Path):
+        labels = read_table(labels, settings.reading, all_text=True)
+    return labels_of(labels, settings)
 
 
 def labels_of(table: Table, settings: Settings) -> Labels:

@@ -1,5 +1,8 @@
 """A site's folder of tables, in each layout."""
 
+from datetime import datetime
+
+import polars as pl
 import pytest
 
 from mosaic_client.layout import read_site, rule_columns, table_files
@@ -66,6 +69,25 @@ def test_kinds_are_inferred(site):
     assert noted(files, "Dx.csv", "whatever its time")
     assert noted(files, "kinds={visit:codes}")
     assert list(table_files(folder)) == list(files.sources)
+
+
+def test_the_values_of_codes(site):
+    assert rows(read(site(dx="id,code,value a,x,<0.5", none="id,code,value")), "dx") == [
+        ("a", "x", 0.5)
+    ]
+    folder = site(dx="id,code,value a,x,positive")
+    with pytest.raises(DataError, match=r"row 2, column 'value'.*exclude=\[dx/value\]"):
+        read(folder)
+    assert rows(read(folder, exclude=("dx/value",)), "dx") == [("a", "x", None)]
+
+
+def test_typed_files_are_cut_alike(tmp_path):
+    times = [datetime(2024, 1, 1, 12), datetime(2024, 1, 1, 12, 0, 1)]
+    labels = {"id": [7], "y": [True], "prediction_time": times[:1]}
+    pl.DataFrame(labels).write_parquet(tmp_path / "labels.parquet")
+    events = {"id": [7, 7], "time": times, "code": [250, 401], "value": [1.5, 2.0]}
+    pl.DataFrame(events).write_parquet(tmp_path / "dx.parquet")
+    assert rows(read(tmp_path), "dx") == [("7", "250", 1.5)]
 
 
 def test_a_kind_can_be_set(site):
@@ -140,6 +162,18 @@ def test_one_wide_table_beside_another_file(site):
 def test_bad_groups(site, groups, message):
     with pytest.raises(DataError, match=message):
         read(site(export=WIDE), modalities=groups)
+
+
+def test_a_wide_table_is_scored_up_to_its_prediction_times(site):
+    folder = site(export="id,prediction_time,age a,5,30", notes="id,day,text a,5,seen a,6,late")
+    known = Schema((Modality("notes", ("1",), {}, "text"), Modality("who", ("age",), {})))
+    files = read(folder, known, scoring=True, modalities={"who": ("age",)})
+    assert (rows(files, "notes"), rows(files, "who")) == ([("a", "seen")], [("a", 30)])
+
+
+def test_labels_may_not_be_in_two_files(site):
+    with pytest.raises(DataError, match=r"'split': this is never a feature.*labels.csv only"):
+        read(site(export=WIDE, labels=LABELS), modalities={"who": ("age",)})
 
 
 def test_a_single_table_is_one_modality_and_is_scored_without_its_outcome(site):

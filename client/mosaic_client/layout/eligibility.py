@@ -4,11 +4,13 @@ import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
 from mosaic_client.layout.findings import Findings
 from mosaic_client.layout.names import find
+from mosaic_client.layout.sources import Contents
 from mosaic_client.tables import Table
 from mosaic_shared.errors import DataError, SettingsError
 from mosaic_shared.study.settings import Settings
@@ -62,17 +64,15 @@ def parse_rule(text: str) -> Rule:
 
 
 def eligible_ids(
-    ids: pl.Series,
-    rules: Sequence[Rule],
-    tables: Sequence[Table],
-    labels: Table | None,
-    findings: Findings,
+    folder: Path, contents: Contents, rules: Sequence[Rule], findings: Findings
 ) -> tuple[pl.Series, tuple[int, ...]]:
     """The ids that meet every rule, and how many each removed of those that were left."""
-    removed = []
+    labels = contents.labels
+    tables = [*(each.table for each in contents.sources.values()), *([labels] if labels else [])]
+    ids, removed = pl.concat([table.ids.unique() for table in tables]).unique(), []
     for rule in rules:
         with findings.gathering():
-            table, column = _holder(rule, tables)
+            table, column = _holder(folder, rule, contents.ruling)
             table = table.take(table.ids.is_in(ids.implode()).arg_true())
             if rule.test in ("first", "last"):
                 passed = _extremes(rule, table, column, labels, findings)
@@ -88,12 +88,11 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if re.fullmatch(QUOTED, text) else text
 
 
-def _holder(rule: Rule, tables: Sequence[Table]) -> tuple[Table, str]:
+def _holder(folder: Path, rule: Rule, tables: Sequence[Table]) -> tuple[Table, str]:
     found = [(table, name) for table in tables if (name := find(table.cells.columns, rule.column))]
     if not found:
-        where = f"{tables[0].path.parent}: no" if tables else "No"
         raise DataError(
-            f"{where} table has the column {rule.column!r} of the eligibility rule "
+            f"{folder}: no table has the column {rule.column!r} of the eligibility rule "
             f"{rule.text!r}. Correct the rule, or add the column to the labels or a table."
         )
     if len(found) > 1:

@@ -7,6 +7,7 @@ import polars as pl
 from mosaic_client.layout.findings import Findings
 from mosaic_client.layout.parts import Part
 from mosaic_client.tables import Table
+from mosaic_client.tables.columns import type_columns
 from mosaic_shared.errors import DataError
 
 
@@ -33,7 +34,7 @@ def events_of(part: Part, table: Table, until: PredictionTimes | None, findings:
         cells = {"text": table.cells[content].cast(pl.String)}
     else:
         none = pl.repeat(None, len(table.ids), dtype=pl.Float64, eager=True)
-        value = table.numbers(values[0]) if values else none
+        value = _values(part, table, values[0], findings) if values else none
         cells = {"code": table.cells[content].cast(pl.String), "value": value}
     return replace(table, cells=pl.DataFrame(cells))
 
@@ -57,6 +58,17 @@ def _in_time(table: Table, column: str, until: PredictionTimes | None, findings:
             )
         rows = rows.filter(times.is_null() | (times <= limits))
     return table.take(rows.sort("time", maintain_order=True)["index"])
+
+
+def _values(part: Part, table: Table, column: str, findings: Findings) -> pl.Series:
+    """Read as a table's numbers are, with limits such as <0.5."""
+    cells = table.cells[column].cast(pl.String)
+    typed = type_columns({column: cells}, [column], table.decimal_mark, table.date_order)
+    for index, problem in typed.faults.values():
+        advice = f"To use the codes alone, set exclude=[{part.name}/{column}]."
+        raise table.error(column, index, f"{problem} {advice}")
+    findings.notes += [f"{table.path}: {change} in {column!r}." for change in typed.converted]
+    return typed.numbers[column]
 
 
 def _existing_paths(table: Table, column: str) -> pl.Series:

@@ -39,9 +39,7 @@ def read_site(
     ineligible: tuple[int, ...] = ()
     # A rule's column may be in a file that could not be read.
     if rules and not findings.problems:
-        tables = [*(source.table for source in sources.values()), *([labels] if labels else [])]
-        everyone = pl.concat([table.ids.unique() for table in tables]).unique()
-        ids, ineligible = eligible_ids(everyone, rules, contents.ruling, labels, findings)
+        ids, ineligible = eligible_ids(folder, contents, rules, findings)
         sources = {name: Source(s.kind, _among(s.table, ids)) for name, s in sources.items()}
         labels = labels and _among(labels, ids)
     if not known:
