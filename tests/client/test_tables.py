@@ -119,7 +119,7 @@ def test_categories_stay_text(read, cells):
         (column(1, "inf"), "row 3.*infinite"),
         (column("1e999"), "infinite"),
         (column("1,234", "12"), "row 2.*ambiguous"),
-        (column("1,234.5"), "thousands"),
+        (column("1,23,4.5"), "unit"),
         (column("250.000", "12", separator=";"), "ambiguous"),
         (column("1,5", "1.234"), "row 3.*ambiguous"),
         (column("1,5", "2.5"), "mixes decimal"),

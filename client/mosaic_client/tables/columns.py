@@ -15,7 +15,8 @@ Columns = Mapping[str, pl.Series]
 LIMITS = "values with a < or > sign were read as their limit"
 DATES = "dates were read as days since 1970"
 COMMAS = "commas were read as decimal marks"
-SPACES = "unusual spaces inside levels were read as one space"
+GROUPS = "thousands separators were removed"
+SPACES = "unusual spaces or forms of a letter in levels were evened out"
 MAYBE_LEVELS = ". If the column holds categories, name it in reading.categorical"
 
 
@@ -62,7 +63,7 @@ def type_columns(
     """Parse the columns that are `required` to be numbers, or whose cells are meant as such."""
     typed = Typed()
     for stack in stacks(columns):
-        cells = stack.cells
+        cells = spelling.narrow(stack.cells)
         values = spelling.parse(cells, mark)
         bad = spelling.is_bad(cells, values)
         has_text = stack.any(bad)
@@ -74,8 +75,7 @@ def type_columns(
         bounded = bad.arg_true()
         if meant or required:
             values = values.scatter(bounded, spelling.parse_limits(cells.gather(bounded), mark))
-        still_bad = spelling.is_bad(cells, values)
-        has_other_text = stack.any(still_bad)
+        has_other_text = stack.any(spelling.is_bad(cells, values))
 
         for at, name in enumerate(stack.names):
             if has_text[at] and at not in meant and name not in required:
@@ -87,8 +87,12 @@ def type_columns(
                     column, fault = dates.parse(text, order)
                     typed.converted[DATES].append(name)
                 else:
-                    index = stack.column(still_bad, at).arg_true()[0]
-                    fault = index, spelling.explain(text[index])
+                    column = spelling.parse_limits(spelling.ungroup(text, mark), mark)
+                    for index in spelling.is_bad(text, column).arg_true().head(1):
+                        fault = index, spelling.explain(text[index])
+                    typed.converted[GROUPS].append(name)
+                    if text.str.contains(spelling.BOUND).any():
+                        typed.converted[LIMITS].append(name)
             elif has_text[at]:
                 typed.converted[LIMITS].append(name)
             if has_comma[at]:
@@ -101,10 +105,11 @@ def type_columns(
 
 
 def tidy_levels(columns: Columns) -> dict[str, pl.Series]:
-    """Give the columns that have spaces to even out, with that done."""
+    """Give the columns that have spaces or letters to even out, with that done."""
     changed = {}
     for stack in stacks(columns):
-        tidy = stack.cells.str.replace_all(r"[^\S\n]{2,}|[^\S\n ]", " ")
+        tidy = spelling.narrow(stack.cells).str.normalize("NFC")
+        tidy = tidy.str.replace_all(r"[^\S\n]{2,}|[^\S\n ]", " ")
         for at in np.flatnonzero(stack.any(tidy != stack.cells)).tolist():
             changed[stack.names[at]] = stack.column(tidy, at)
     return changed

@@ -60,8 +60,8 @@ def parse(cells: pl.Series, order: Order) -> tuple[pl.Series, tuple[int, str] | 
         return pl.col(name).cast(pl.Float64).fill_null(0)
 
     half = pl.col("half")
-    hour = pl.when(half.is_null()).then(clock("hour"))
-    hour = hour.otherwise(clock("hour") % 12 + 12 * (half == "pm"))
+    twelve_hour = clock("hour") % 12 + 12 * (half == "pm")
+    hour = pl.when(half.is_null()).then(clock("hour")).otherwise(twelve_hour)
     zone = clock("zone_hour") * 60 + clock("zone_minute")
     zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
     dmy, mdy = date("c", "b", "a"), date("c", "a", "b")

@@ -56,7 +56,7 @@ class Delimited:
         self.top_lines = len(lines) - len(list(rest))
         self.header = header.name_columns(path, row, cells, reading)
 
-    def grid(self, wanted: Collection[int]) -> Grid:
+    def body(self, wanted: Collection[int]) -> Grid:
         if self.compressed:
             # The size that gzip records wraps at 4 GiB, so unpack without keeping anything.
             with self._decoding(), gzip.open(self.path) as stream:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mosaic_client.tables import limits
 from mosaic_client.tables.delimited import Delimited
-from mosaic_client.tables.grid import Source
 from mosaic_client.tables.parquet import Parquet
+from mosaic_client.tables.source import Source
 from mosaic_client.tables.workbook import Workbook
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading

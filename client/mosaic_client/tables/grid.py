@@ -1,9 +1,8 @@
-"""The rows of any kind of file, packed as text and cut into columns a block at a time."""
+"""The rows of a CSV file or a sheet, packed as text and cut into columns a block at a time."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -13,6 +12,7 @@ from mosaic_client.tables.header import Header
 from mosaic_shared.errors import DataError
 
 BLOCK_CELLS = 500_000
+LEADING_COLUMNS = 8  # these are cut without splitting the rest of a row
 # Stands for a separator inside a cell. No text file holds it.
 ESCAPE = "\0"
 
@@ -25,15 +25,18 @@ class Grid:
     rows: pl.Series
     width: int
     separator: str
+    notes: tuple[str, ...] = ()
 
     def text(self, columns: Sequence[int]) -> list[pl.Series]:
         """Cut out some columns, with each cell stripped."""
         if not columns or self.records.is_empty():
             return [pl.Series(dtype=pl.String) for _ in columns]
-        parts = []
-        for block in self._blocks(max(columns) + 1):
-            cells = block(columns).str.strip_chars()
-            parts.append(cells.str.replace_all(ESCAPE, self.separator, literal=True))
+        if max(columns) < LEADING_COLUMNS:
+            leading = f"^(?:[^{self.separator}]*[{self.separator}]?){{{max(columns) + 1}}}"
+            starts = self.records.str.extract(leading, 0)
+            fields = starts.str.splitn(self.separator, max(columns) + 2).struct
+            return [self._restore(fields[at]) for at in columns]
+        parts = [self._restore(block(columns)) for block in self._blocks()]
         sizes = [len(part) // len(columns) for part in parts]
         return [
             pl.concat([p.slice(at * n, n) for p, n in zip(parts, sizes, strict=True)], rechunk=True)
@@ -45,7 +48,7 @@ class Grid:
         values = np.empty((len(columns), len(self.records)))
         chosen, live, start = np.array(columns), np.arange(len(columns)), 0
         codes = spelling.missing_codes(missing).to_numpy()
-        for block in self._blocks(self.width):
+        for block in self._blocks():
             if not len(live):
                 break
             cells = block(chosen[live].tolist())
@@ -58,15 +61,19 @@ class Grid:
             values[live, start : start + height] = numbers.reshape(len(live), height)
             live = np.delete(live, odd[filled.is_not_null().to_numpy()] // height)
             start += height
-        return {columns[at]: pl.Series(values[at], nan_to_null=True) for at in live}
+        return {columns[at]: pl.Series(values[at], nan_to_null=True) for at in live.tolist()}
 
-    def _blocks(self, width: int) -> Iterator["_Block"]:
-        """Cut the first `width` cells out of each row."""
+    def filter(self, keep: np.ndarray) -> "Grid":
+        return replace(self, records=self.records.filter(keep), rows=self.rows.filter(keep))
+
+    def _restore(self, cells: pl.Series) -> pl.Series:
+        cells = cells.str.strip_chars()
+        if cells.str.contains(ESCAPE, literal=True).any():
+            return cells.str.replace_all(ESCAPE, self.separator, literal=True)
+        return cells
+
+    def _blocks(self) -> Iterator["_Block"]:
         records = self.records
-        if width == 1:
-            first = records.str.splitn(self.separator, 2).struct.field("field_0")
-            yield _Block(first, 1)
-            return
         step = max(1, BLOCK_CELLS // self.width)
         for start in range(0, len(records), step):
             lists = records.slice(start, step).str.split(self.separator)
@@ -82,22 +89,6 @@ class _Block:
         """Lay some columns one after another, so that one call covers any number of them."""
         starts = np.arange(0, len(self.cells), self.width, dtype=np.uint32)
         return self.cells.gather((np.array(columns, dtype=np.uint32)[:, None] + starts).ravel())
-
-
-class Source(Protocol):
-    """A file whose header has been found."""
-
-    header: Header
-
-    def grid(self, wanted: Collection[int]) -> Grid:
-        """Read the rows below the header. Columns that are not wanted may be left empty."""
-
-
-def pack(cells: pl.DataFrame, header: Header, path: Path, first_row: int) -> Grid:
-    """Make a grid of text columns, one for each cell of the header."""
-    safe = pl.all().fill_null("").str.replace_all("\t", ESCAPE, literal=True)
-    records = cells.select(pl.concat_str(safe, separator="\t")).to_series()
-    return rectangle(path, records, header, "\t", first_row)
 
 
 def rectangle(

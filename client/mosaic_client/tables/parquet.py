@@ -1,18 +1,49 @@
-"""Parquet files, spelled as text so that they follow the same rules as CSV."""
+"""Parquet files, whose typed columns give what their CSV file would."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
-import polars.selectors as cs
 
-from mosaic_client.tables import header, limits
-from mosaic_client.tables.grid import Grid, pack
+from mosaic_client.tables import header, limits, spelling
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading
 
 PANDAS_INDEX = "__index_level_0__"
+
+
+@dataclass(frozen=True)
+class Frame:
+    columns: dict[int, pl.Series]
+    rows: pl.Series
+    separator: str = ","
+    notes: tuple[str, ...] = ()
+
+    def text(self, columns: Sequence[int]) -> list[pl.Series]:
+        return [_spell(self.columns[at]).fill_null("").str.strip_chars() for at in columns]
+
+    def plain(self, columns: Sequence[int], missing: Collection[str]) -> dict[int, pl.Series]:
+        codes = spelling.missing_codes(missing).to_numpy()
+        found = {}
+        for at in columns:
+            column = self.columns[at]
+            if column.dtype == pl.Float32:
+                column = column.cast(pl.String)  # 0.1 stays 0.1, as it does in a CSV file
+            elif not (column.dtype == pl.Float64 or column.dtype.is_integer()):
+                continue
+            values = column.cast(pl.Float64).to_numpy(writable=True)
+            for code in codes:
+                values[values == code] = np.nan
+            if not np.isinf(values).any():
+                found[at] = pl.Series(values, nan_to_null=True)
+        return found
+
+    def filter(self, keep: np.ndarray) -> "Frame":
+        columns = {at: column.filter(keep) for at, column in self.columns.items()}
+        return Frame(columns, self.rows.filter(keep))
 
 
 class Parquet:
@@ -24,7 +55,7 @@ class Parquet:
         names = ["" if name == PANDAS_INDEX else name for name in self.schema]
         self.header = header.name_columns(path, 1, names, reading)
 
-    def grid(self, wanted: Collection[int]) -> Grid:
+    def body(self, wanted: Collection[int]) -> Frame:
         names = self.schema.names()
         chosen = [names[at] for at in wanted]
         for name in chosen:
@@ -36,11 +67,9 @@ class Parquet:
                 )
         with self._reading():
             limits.check_shape(self.path, len(chosen), self.scan.select(pl.len()).collect().item())
-            cells = self.scan.select(cs.by_name(chosen)).collect()
-        blank = pl.repeat("", cells.height, eager=True)
-        text = {column.name: _spell(column) for column in cells}
-        whole = pl.DataFrame({str(at): text.get(name, blank) for at, name in enumerate(names)})
-        return pack(whole, self.header, self.path, first_row=2)
+            cells = pl.read_parquet(self.path, columns=list(wanted), glob=False)
+        rows = pl.int_range(2, cells.height + 2, eager=True).alias("row")
+        return Frame({at: cells.get_column(names[at]) for at in wanted}, rows)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

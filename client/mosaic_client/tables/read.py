@@ -1,7 +1,6 @@
 """From a file to checked ids and typed columns."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,8 @@ import polars as pl
 from mosaic_client.tables import spelling
 from mosaic_client.tables.columns import DATES, SPACES, stacks, tidy_levels, type_columns
 from mosaic_client.tables.formats import opened
-from mosaic_client.tables.grid import Grid
 from mosaic_client.tables.header import Header, fold
+from mosaic_client.tables.source import Body
 from mosaic_client.tables.table import Table
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading
@@ -49,14 +48,18 @@ def read_table(
     with opened(path, reading) as source:
         header = source.header
         wanted = {at: name for at, name in header.columns.items() if not columns or columns(name)}
-        grid = source.grid([header.key, *wanted])
-    grid, ids = _subjects(grid, header, wanted, reading)
+        body = source.body([header.key, *wanted])
+    body, ids = _subjects(body, header, wanted, reading)
+    remarks = list(body.notes)
+    if len(ids) and ids.str.contains(r"^(?:0|[1-9]\d*)[.,]0+$").all():
+        ids = ids.str.replace(r"[.,]0+$", "")
+        remarks.append("every id ends in .0, and was read as a whole number")
 
     names = list(wanted.values())
     required = _among(names, numbers)
     categorical = _among(names, reading.categorical) - required
     kept_text = (set(names) if all_text else _among(names, text) | categorical) - required
-    plain, strings, mark = _cut(grid, wanted, kept_text, categorical, reading)
+    plain, strings, mark = _cut(body, wanted, kept_text, categorical, reading)
     doubtful = {name: cells for name, cells in strings.items() if name not in kept_text}
     typed = type_columns(doubtful, required, mark, reading.dates)
     levels = {
@@ -68,34 +71,32 @@ def read_table(
     found = plain | strings | tidied | typed.numbers
 
     cells = pl.DataFrame({name: found[name] for name in names} or None, height=len(ids))
-    notes = tuple(
-        f"{path}: {note}." for note in _notes(header, typed.converted | {SPACES: [*tidied]})
-    )
+    remarks += _notes(header, typed.converted | {SPACES: list(tidied)})
+    notes = tuple(f"{path}: {remark}." for remark in remarks)
     dated = frozenset(typed.converted.get(DATES, ()))
-    table = Table(path, ids, cells, grid.rows, mark, notes, reading.dates, dated)
+    table = Table(path, ids, cells, body.rows, mark, notes, reading.dates, dated)
     faults = [("id", fault) for fault in _id_faults(table, header, repeated_ids)]
     _refuse(table, [*faults, *typed.faults.items()])
     return table
 
 
 def _subjects(
-    grid: Grid, header: Header, wanted: Collection[int], reading: Reading
-) -> tuple[Grid, pl.Series]:
+    body: Body, header: Header, wanted: Collection[int], reading: Reading
+) -> tuple[Body, pl.Series]:
     """Give the ids, less the rows that have neither an id nor a value."""
-    ids = grid.text([header.key])[0].alias("id")
+    ids = body.text([header.key])[0].alias("id")
     keep = (ids != "").to_numpy(writable=True)
     if keep.all():
-        return grid, ids
-    nameless = replace(grid, records=grid.records.filter(~keep)).text(list(wanted))
+        return body, ids
+    nameless = body.filter(~keep).text(list(wanted))
     if nameless:
         filled = spelling.blank_missing(pl.concat(nameless), reading.missing).is_not_null()
         keep[np.flatnonzero(~keep)] = filled.to_numpy().reshape(len(nameless), -1).any(axis=0)
-    kept = replace(grid, records=grid.records.filter(keep), rows=grid.rows.filter(keep))
-    return kept, ids.filter(keep)
+    return body.filter(keep), ids.filter(keep)
 
 
 def _cut(
-    grid: Grid,
+    body: Body,
     wanted: Mapping[int, str],
     kept_text: Collection[str],
     categorical: Collection[str],
@@ -104,8 +105,8 @@ def _cut(
     """Give the columns of plain numbers, the other columns as text, and the decimal mark."""
 
     def as_text(positions: list[int]) -> dict[str, pl.Series]:
-        raw = dict(zip((wanted[at] for at in positions), grid.text(positions), strict=True))
-        blanked = {}
+        raw = dict(zip((wanted[at] for at in positions), body.text(positions), strict=True))
+        blanked: dict[str, pl.Series] = {}
         for stack in stacks(raw):
             blanked |= stack.split(spelling.blank_missing(stack.cells, reading.missing))
         return blanked
@@ -116,9 +117,9 @@ def _cut(
         return any(spelling.proves(stack.cells, mark) for stack in stacks(measures))
 
     # Spreadsheets write semicolons where a point groups thousands.
-    semicolons = grid.separator == ";"
+    semicolons = body.separator == ";"
     candidates = [at for at, name in wanted.items() if not semicolons and name not in kept_text]
-    plain = grid.plain(candidates, reading.missing)
+    plain = body.plain(candidates, reading.missing)
     strings = as_text([at for at in wanted if at not in plain])
     comma = proven(",")
     if not comma and not semicolons:

@@ -11,6 +11,9 @@ DecimalMark = Literal[".", ","] | None
 
 MANY_NUMBERS = 10
 GROUPED = r"^[+−-]?[1-9]\d{0,2}(?:[.,'’\s]\d{3})+(?:[.,]\d+)?$"
+GAP = r"'’\s"
+OTHER_MARK = {".": ",", ",": "."}
+FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
 DECIMAL = r"^[+−-]?\d*[.,]\d+(?:[eE][+-]?\d+)?$"
 DATE = (
     r"(?i)^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|(?:19|20)\d\d-[01]\d$|\d{1,2}:\d\d"
@@ -46,7 +49,28 @@ def blank_missing(cells: pl.Series, spellings: Collection[str]) -> pl.Series:
 def proves(cells: pl.Series, mark: str) -> bool:
     """Tell whether some cell has `mark` where it cannot be a thousands separator."""
     marked = cells.filter(cells.str.contains(mark, literal=True)).str.replace(BOUND, "")
-    return (marked.str.contains(DECIMAL) & ~marked.str.contains(GROUPED)).any()
+    after_groups = rf"^[+−-]?\d{{1,3}}(?:[{OTHER_MARK[mark]}{GAP}]\d{{3}})+[{mark}]\d+$"
+    alone = marked.str.contains(DECIMAL) & ~marked.str.contains(GROUPED)
+    return alone.any() or marked.str.contains(after_groups).any()
+
+
+def ungroup(cells: pl.Series, mark: DecimalMark) -> pl.Series:
+    """Remove a column's thousands separators. 1,234 needs a cell such as 1,234.5 beside it."""
+    groups = GAP
+    if mark:
+        other = OTHER_MARK[mark]
+        if cells.str.contains(rf"\d[{other}]\d{{3}}[.,]\d").any():
+            groups += other
+    grouped = rf"^[+−-]?[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+(?:[{mark or '.'}]\d+)?$"
+    is_grouped = cells.str.contains(grouped).fill_null(False)
+    return cells.str.replace_all(f"[{groups}]", "").zip_with(is_grouped, cells)
+
+
+def narrow(cells: pl.Series) -> pl.Series:
+    """Replace the full-width letters and digits that East Asian keyboards type."""
+    if not cells.str.contains("[\uff01-\uff5e]").any():
+        return cells
+    return cells.str.replace_many(FULL_WIDTH)
 
 
 def has_dates(cells: pl.Series) -> bool:
@@ -61,12 +85,12 @@ def parse_limits(cells: pl.Series, mark: DecimalMark) -> pl.Series:
 
 def parse(cells: pl.Series, mark: DecimalMark) -> pl.Series:
     """Parse as Float64, with null for every cell that is not a number."""
-    cells = cells.str.replace("−", "-", literal=True)
+    swaps = {"−": "-"}
     if mark != ".":
-        cells = cells.str.replace(".", "?", literal=True)
+        swaps["."] = "?"
     if mark == ",":
-        cells = cells.str.replace(",", ".", literal=True)
-    return _floats(cells)
+        swaps[","] = "."
+    return _floats(cells.str.replace_many(swaps))
 
 
 def is_bad(cells: pl.Series, values: pl.Series) -> pl.Series:
@@ -86,7 +110,8 @@ def meant_as_numbers(long: pl.DataFrame) -> set[int]:
     levels = long.drop_nulls("cell").group_by("column", "cell").agg(value.first(), pl.len())
     levels = levels.with_columns(numeric=numeric, word=~numeric & ~cell.str.contains(PLACEHOLDER))
     # Bounds and bands with no number among them, such as <40, 40-65 and >65, name levels.
-    banded = (cell.str.contains(BOUND) | cell.str.contains(BAND)).any() & value.is_null().all()
+    band = (cell.str.contains(BOUND) | cell.str.contains(BAND)) & ~cell.str.contains(DATE)
+    banded = (band | ~pl.col("numeric")).all() & value.is_null().all()
     verdicts = levels.group_by("column").agg(
         meant=value.is_not_null().all()
         | ((count * pl.col("numeric")).sum() > (count * pl.col("word")).sum())

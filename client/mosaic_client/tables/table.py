@@ -33,6 +33,7 @@ class Table:
         cells = self.cells[column]
         if cells.dtype == pl.Float64:
             return cells
+        cells = spelling.ungroup(spelling.narrow(cells), self.decimal_mark)
         values = spelling.parse(cells, self.decimal_mark)
         for index in spelling.is_bad(cells, values).arg_true().head(1):
             raise self.error(column, index, f"{spelling.explain(cells[index])}.")

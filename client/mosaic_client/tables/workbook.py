@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,9 +11,12 @@ import fastexcel
 import polars as pl
 
 from mosaic_client.tables import header, limits
-from mosaic_client.tables.grid import Grid, pack
+from mosaic_client.tables.grid import ESCAPE, Grid, rectangle
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading
+
+ERRORS = "cells with a formula error, such as #DIV/0!, were read as missing"
+ERROR_MARKS = {"xl/worksheets/sheet": b' t="e"', "content.xml": b'value-type="error"'}
 
 
 class Workbook:
@@ -34,11 +38,15 @@ class Workbook:
             raise header.no_id(path)
         self.header = header.name_columns(path, row, top[row - 1], reading)
 
-    def grid(self, wanted: Collection[int]) -> Grid:
+    def body(self, wanted: Collection[int]) -> Grid:
         with self._reading():
             numbers = self._load(self.sheet.name, "float").to_polars()
         cells = pl.DataFrame([_exact(*pair) for pair in zip(self.text, numbers, strict=True)])
-        return pack(cells.slice(self.header.row), self.header, self.path, self.header.row + 1)
+        safe = pl.all().fill_null("").str.replace_all("\t", ESCAPE, literal=True)
+        records = cells.slice(self.header.row).select(pl.concat_str(safe, separator="\t"))
+        grid = rectangle(self.path, records.to_series(), self.header, "\t", self.header.row + 1)
+        with self._reading():
+            return replace(grid, notes=(ERRORS,)) if _has_errors(self.path) else grid
 
     def _load(self, name: str, dtype: Literal["string", "float"]) -> fastexcel.ExcelSheet:
         return self.book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
@@ -66,6 +74,18 @@ class Workbook:
                 f"{self.path}: this is not a whole workbook, or it has a password. "
                 "Open it and save it again as .xlsx, with no password."
             ) from None
+
+
+def _has_errors(path: Path) -> bool:
+    """Look for error cells, which fastexcel gives as empty ones."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any(
+            name.startswith(start) and mark in archive.read(name)
+            for name in archive.namelist()
+            for start, mark in ERROR_MARKS.items()
+        )
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
