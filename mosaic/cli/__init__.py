@@ -3,7 +3,7 @@
 import io
 import sys
 
-from mosaic.cli import coordinator, direct, flower, site, studies
+from mosaic.cli import coordinator, direct, fetch, flower, inspect, site, studies
 from mosaic.cli.common import command_group
 from mosaic_shared.errors import MosaicError
 
@@ -11,8 +11,9 @@ app = command_group(
     "Build one clinical prediction model across hospitals, without sharing a patient's row."
 )
 app.add_typer(studies.app)
+app.add_typer(inspect.app)
+app.add_typer(fetch.top)
 app.add_typer(direct.top)
-app.add_typer(site.top)
 app.add_typer(coordinator.top)
 app.add_typer(site.app, name="site")
 app.add_typer(coordinator.app, name="coordinator")

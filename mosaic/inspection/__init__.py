@@ -1,0 +1,1 @@
+"""Looking over sites' files before a study: `mosaic check` and `mosaic init`."""
