@@ -47,7 +47,7 @@ def reason_to_exclude(cells: pl.Series, *, in_panel: bool) -> str | None:
     named = naming.has_word(name, naming.IDENTIFIERS) and distinct > len(filled) / 4
     if named or naming.has_word(name, naming.PERSONAL) or (unique and _counts_rows(filled)):
         return "looks like an identifier"
-    if _mostly(cells, DATE):
+    if cells.dtype == pl.String and _mostly(cells, DATE):
         return "dates; an age or a number of days would carry over to new patients"
     if holds_numbers(cells) or content_kind(cells):
         return None

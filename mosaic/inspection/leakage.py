@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
+from mosaic.inspection.cells import Cells
 from mosaic_shared.arrays import Array, Mask
 
 LEAST_ROWS = 20
@@ -54,16 +55,14 @@ class Leak:
 
 
 def find_leaks(
-    modality: str, cells: pl.DataFrame, observed: Mask, targets: Sequence[Target], where: str = ""
+    modality: str, cells: Cells, observed: Mask, targets: Sequence[Target], where: str = ""
 ) -> list[Leak]:
     """`cells` has a row for each of the targets' values, and no column for a text or an image."""
-    numeric = [name for name, kind in cells.schema.items() if kind.is_float()]
-    levels = [name for name, kind in cells.schema.items() if not kind.is_float()]
-    numbers = cells[numeric].to_numpy() if numeric else np.empty((len(observed), 0))
+    names: list[str | None] = [*cells.names]
     found: dict[str | None, Leak] = {}
     for target in targets:
-        values = np.column_stack([numbers, *(_level_scores(cells[c], target) for c in levels)])
-        names: list[str | None] = [*numeric, *levels]
+        scores = [_level_scores(column, target) for column in cells.levels.iter_columns()]
+        values = np.column_stack([cells.numbers, *scores]) if scores else cells.numbers
         filled = ~np.isnan(values)
         own = np.flatnonzero((filled != observed[:, None]).any(axis=0))
         presence = np.column_stack([observed, filled[:, own]]).astype(float)

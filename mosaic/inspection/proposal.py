@@ -8,21 +8,21 @@ import polars as pl
 from msgspec.structs import replace
 
 from mosaic.inspection import naming
+from mosaic.inspection.cells import stacked
 from mosaic.inspection.columns import content_kind, reason_to_exclude
 from mosaic.inspection.draft import Draft
 from mosaic.inspection.findings import Findings, inspect, leak_warnings, modalities_of
 from mosaic.inspection.headers import WIDE_TABLE, Header, survey_headers
 from mosaic.inspection.outcome import choose_outcome, choose_task
 from mosaic.inspection.sites import find_sites
-from mosaic.inspection.training import stacked
 from mosaic.inspection.wide_table import propose_modalities
 from mosaic.inspection.wording import counted
 from mosaic_client.layout.folder import LABELS
 from mosaic_client.layout.limits import WIDE_ABOVE
 from mosaic_client.layout.names import event_kind, never_features, not_excluded
 from mosaic_client.tables import read_table
-from mosaic_shared.errors import MosaicError
-from mosaic_shared.study.settings import Settings
+from mosaic_shared.errors import DataError, MosaicError
+from mosaic_shared.study.settings import Reading, Settings
 
 
 def propose(data: Path, given: Settings) -> Draft:
@@ -45,6 +45,7 @@ def propose(data: Path, given: Settings) -> Draft:
 
     findings = inspected()
     if _exclude_leaks(draft, findings):
+        del findings  # it holds every site's rows
         findings = inspected()
     draft.summaries = {name: _summary(name, findings) for name in modalities_of(findings.sites)}
     draft.warnings += [*findings.warnings, *leak_warnings(findings.leaks)]
@@ -53,13 +54,22 @@ def propose(data: Path, given: Settings) -> Draft:
 
 
 def _read(headers: Sequence[Header], settings: Settings) -> pl.DataFrame:
-    """As text, which few files refuse. `inspect` tells of those that do."""
+    """`inspect` tells of the files that cannot be read."""
     frames = []
     for header in headers:
         if not event_kind(header.names):
             with suppress(MosaicError, OSError):
-                frames.append(read_table(header.path, settings.reading, all_text=True).cells)
+                frames.append(_cells(header.path, settings.reading))
     return stacked(frames)
+
+
+def _cells(path: Path, reading: Reading) -> pl.DataFrame:
+    """With dates as written. Reading all as text refuses less, but is slow for a wide table."""
+    try:
+        table = read_table(path, reading)
+    except DataError:
+        return read_table(path, reading, all_text=True).cells
+    return read_table(path, reading, text=table.dated).cells if table.dated else table.cells
 
 
 def _features(draft: Draft, modality: str, cells: pl.DataFrame) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from mosaic.inspection.cells import Cells
 from mosaic.run_folder import site_folders
 from mosaic_client.disclosure import Disclosure
 from mosaic_client.labels import Labels, labels_of
@@ -56,15 +57,7 @@ def _ids_with_values(source: Source) -> pl.Series:
     table = source.table
     if source.kind not in TABULAR:
         return table.ids.unique()
-    return table.ids.filter(np.asarray(filled_cells(table.cells).any(axis=1)))
-
-
-def filled_cells(cells: pl.DataFrame) -> Mask:
-    filled = np.ones(cells.shape, dtype=bool, order="F")
-    for index, column in enumerate(cells.iter_columns()):
-        if column.has_nulls():
-            filled[:, index] = column.is_not_null().to_numpy()
-    return filled
+    return table.ids.filter(np.asarray(Cells.of(table.cells).filled.any(axis=1)))
 
 
 def find_sites(data: Path) -> dict[str, Path]:

@@ -1,11 +1,12 @@
 """Columns whose values at some sites look to be in other units than at the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from mosaic.inspection.cells import Cells, pooled
 from mosaic.inspection.wording import some
 from mosaic_shared.arrays import Array
 
@@ -47,12 +48,15 @@ class Spans:
 
 def unit_warnings(modality: str, sites: Mapping[str, pl.DataFrame]) -> Iterator[str]:
     """`sites` has each site's cells of one modality."""
+    sites = {name: frame for name, frame in sites.items() if frame.height}
     if len(sites) < 2:
         return
-    spellings, matrices = _aligned(list(sites.values()))
+    cells = pooled([Cells.of(frame) for frame in sites.values()])
+    spellings = cells.numeric
+    matrices = np.split(cells.numbers, np.cumsum([len(frame) for frame in sites.values()])[:-1])
     whole = _spans(matrices)
     # Zeros are the same in any unit, and a signed measure has no ratio.
-    sizes = _spans([np.where(cells > 0, cells, np.nan) for cells in matrices])
+    sizes = _spans(np.where(own > 0, own, np.nan) for own in matrices)
     signed = np.asarray((whole.low < 0).any(axis=0))
     usual = np.where(signed, _typical(whole.high - whole.low, whole), _typical(sizes.middle, sizes))
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -77,20 +81,7 @@ def unit_warnings(modality: str, sites: Mapping[str, pl.DataFrame]) -> Iterator[
         )
 
 
-def _aligned(frames: list[pl.DataFrame]) -> tuple[list[str], list[Array]]:
-    """Each site's numbers under one list of columns."""
-    numeric = [[name for name, kind in f.schema.items() if kind.is_float()] for f in frames]
-    spellings = {name.casefold(): name for names in numeric for name in names}
-    place = {key: index for index, key in enumerate(spellings)}
-    matrices = []
-    for frame, names in zip(frames, numeric, strict=True):
-        matrices.append(cells := np.full((max(frame.height, 1), len(place)), np.nan))
-        if names and frame.height:
-            cells[:, [place[name.casefold()] for name in names]] = frame[names].to_numpy()
-    return list(spellings.values()), matrices
-
-
-def _spans(matrices: list[Array]) -> Spans:
+def _spans(matrices: Iterable[Array]) -> Spans:
     """By one sort a site: `nanquantile` loops over the columns."""
     figures = []
     for cells in matrices:

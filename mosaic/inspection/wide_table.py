@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
+from mosaic.inspection.cells import Cells
 from mosaic.inspection.columns import content_kind, holds_numbers
 from mosaic.inspection.grouping import LARGE_FAMILY, group_columns, group_name, stem_of
-from mosaic.inspection.sites import filled_cells
 from mosaic_client.layout.limits import WIDE_ABOVE
 from mosaic_client.layout.names import matching
 from mosaic_shared.study.settings import KindName, Names
@@ -24,10 +24,12 @@ def propose_modalities(
     for name in cells.columns:
         if name not in contents:
             by_holders[tuple(name.casefold() in header for header in folded)].append(name)
+    matrices = Cells.of(cells)
+    filled, place = matrices.filled, {name: at for at, name in enumerate(matrices.names)}
     groups = [
         part
         for names in by_holders.values()
-        for group in group_columns(names, filled_cells(cells[names]))
+        for group in group_columns(names, filled[:, [place[name] for name in names]])
         for part in _numbers_apart(group, cells)
     ]
     modalities: dict[str, Names] = {}

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from mosaic.inspection.cells import Cells
 from mosaic.inspection.findings import inspect
 from mosaic.inspection.leakage import Target, find_leaks
 from mosaic.inspection.units import unit_warnings
@@ -112,7 +113,7 @@ def test_other_units_are_told_from_case_mix(usual, spread, convert, guess):
 
 
 def leaks(columns, kind, outcome, observed=None):
-    cells = pl.DataFrame(columns, nan_to_null=True)
+    cells = Cells.of(pl.DataFrame(columns, nan_to_null=True))
     observed = np.ones(len(outcome), dtype=bool) if observed is None else observed
     found = find_leaks("m", cells, observed, [Target("y", kind, outcome.astype(float))])
     return {leak.column: leak for leak in found}
