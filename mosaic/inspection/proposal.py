@@ -44,6 +44,8 @@ def propose(data: Path, given: Settings) -> Draft:
         return inspect(data, draft.settings)
 
     findings = inspected()
+    if not tables and not findings.sites:
+        raise DataError("\n".join(findings.problems))
     if _exclude_leaks(draft, findings):
         del findings  # it holds every site's rows
         findings = inspected()

@@ -97,6 +97,12 @@ def test_the_patient_beside_a_stay_is_kept_for_the_split(init, tmp_path):
     assert (reading.id, reading.rename) == (("Fallnummer",), {"patient_id": "patient"})
 
 
+def test_nothing_is_proposed_where_nothing_can_be_read(cli, tmp_path):
+    (tmp_path / "data" / "north").mkdir(parents=True)
+    cli("init", tmp_path / "data", "--out", tmp_path / "study.yaml").refused("no modality file")
+    assert not (tmp_path / "study.yaml").exists()
+
+
 def test_a_file_is_replaced_only_when_asked(init, cli, tmp_path):
     data = support.write_sites(support.cohort(rows=100), tmp_path / "data")
     (study := tmp_path / "study.yaml").write_text("mine")
