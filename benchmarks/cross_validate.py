@@ -39,6 +39,8 @@ def write_fold(site: Path, labels: pl.DataFrame, fold: int, copy: Path) -> None:
     """Copy a site without its test rows; the fold takes their place."""
     copy.mkdir(parents=True)
     tested = pl.read_csv(site / "labels.csv", infer_schema=False).join(labels, on="id", how="anti")
+    for images in (path for path in site.iterdir() if path.is_dir()):
+        (copy / images.name).symlink_to(images.resolve())
     for path in site.glob("*.csv"):
         table = pl.read_csv(path, infer_schema=False)
         table.join(tested, on="id", how="anti", maintain_order="left").write_csv(copy / path.name)

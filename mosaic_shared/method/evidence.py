@@ -17,6 +17,7 @@ from mosaic_shared.errors import FitError
 # that a predictor which separates the outcome still gets a finite coefficient.
 TYPICAL_VARIANCE = 0.02
 PRIOR_DEVIATION = 4.0
+AMPLE_INFORMATION = 0.6  # a column; for a rare outcome, about as many events
 WALL = 0.1
 GREATEST_STEP = 4.0
 GREATEST_ITERATIONS = 60
@@ -40,7 +41,7 @@ class Evidence:
         cost, gradient, curvature = self.cost(point)
         for _ in range(GREATEST_ITERATIONS):
             values, vectors = np.linalg.eigh(curvature)
-            floor = PRIOR_DEVIATION**-2 / 2
+            floor = PRIOR_DEVIATION**-2 / (2 * len(point))
             step = -vectors @ (vectors.T @ gradient / np.maximum(np.abs(values), floor))
             longest = np.abs(step).max(initial=0)
             if longest < 1e-4:
@@ -57,12 +58,19 @@ class Evidence:
         blocks = zip(self.hessian.reshape(-1, size, size), np.atleast_2d(self.target), strict=True)
         terms = [self._block_cost(*block, log_penalties) for block in blocks]
         cost, gradient, curvature = (np.sum(term, axis=0) for term in zip(*terms, strict=True))
-        away, wall = (log_penalties - self.typical) / PRIOR_DEVIATION, WALL / penalties
+        away, wall, prior = log_penalties - self.typical, WALL / penalties, self._prior_precision()
         return (
-            cost + away @ away + wall.sum(),
-            gradient + 2 * away / PRIOR_DEVIATION - wall,
-            curvature + np.diag(2 / PRIOR_DEVIATION**2 + wall),
+            cost + away @ prior @ away + wall.sum(),
+            gradient + 2 * prior @ away - wall,
+            curvature + 2 * prior + np.diag(wall),
         )
+
+    def _prior_precision(self) -> Array:
+        """With little information the penalties move together, as apart they would overfit."""
+        groups, columns = self.membership.shape
+        information = self.hessian[..., 0, 0].sum() / columns
+        own = min(1, information / AMPLE_INFORMATION) ** 4
+        return np.linalg.inv(PRIOR_DEVIATION**2 * (1 - own + max(own, 0.01) * np.eye(groups)))
 
     def _block_cost(
         self, hessian: Array, target: Array, log_penalties: Array

@@ -67,7 +67,9 @@ class WideCells:
 def with_entries(rows: "csr_array", columns: Indices, width: int) -> "csr_array":
     """Move each stored entry to the given column, or drop it for -1. Stored zeros stay."""
     kept = columns >= 0
-    starts = np.append(0, kept.cumsum())[rows.indptr].astype(rows.indptr.dtype)
+    starts = (rows.indptr - np.searchsorted(np.flatnonzero(~kept), rows.indptr)).astype(
+        rows.indptr.dtype
+    )
     entries = rows.data[kept], columns[kept].astype(rows.indices.dtype), starts
     return scipy.sparse.csr_array(entries, shape=(rows.shape[0], width))
 

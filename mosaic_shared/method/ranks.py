@@ -1,5 +1,7 @@
 """How many shared and specific coordinates each modality's code has."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mosaic_shared.arrays import Array, Mask, spans
@@ -10,6 +12,7 @@ from mosaic_shared.records import Record
 from mosaic_shared.study.settings import Ranks
 
 GREATEST_RANK = 32
+GREATEST_PROJECTED_RANK = 8
 NEGLIGIBLE_VARIANCE = 1e-5
 # Mean fusion suits only directions on which the modalities nearly agree.
 SHARED_CORRELATION = 0.75
@@ -70,11 +73,13 @@ def agreement(whitened: PairMoments) -> tuple[Array, list[Array]]:
     return strengths, [directions[span].T for span in spans(map(len, whitened.centres))]
 
 
-def choose_ranks(moments: PairMoments, given: Ranks) -> CodeLayout:
+def choose_ranks(moments: PairMoments, given: Ranks, projected: Sequence[bool] = ()) -> CodeLayout:
     """Read from the spectra whichever ranks are not given."""
     axes = [principal_axes(moments.aggregated(modality)) for modality in moments.modalities]
     room = np.array([len(variances) for variances, _ in axes])
     signal = [_signal_rank(variances) for variances, _ in axes]
+    for modality in np.flatnonzero(projected):  # its tail already is its principal components
+        signal[modality] = min(signal[modality], GREATEST_PROJECTED_RANK)
     if given.shared is None:
         leading = [whiten[:rank] for (_, whiten), rank in zip(axes, signal, strict=True)]
         rank = _shared_rank(moments.through(leading), room)

@@ -6,11 +6,12 @@ even under masking. So a site coarsens its rows once, and computes every total f
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from mosaic_shared.arrays import Array, Indices, Mask, spans
-from mosaic_shared.privacy.leverage import distinct_columns, singled_out
+from mosaic_shared.privacy.leverage import Indicator, distinct, singled_out, telling_columns
 from mosaic_shared.privacy.limits import enough
 from mosaic_shared.privacy.rare_patterns import common_subpatterns
 from mosaic_shared.study.rows import Rows
@@ -18,6 +19,8 @@ from mosaic_shared.study.schema import Schema
 
 # An intercept, a number, its rank and its absolute rank span the indicators of four values.
 SPANNED_VALUES = 4
+# With more of a column's rows singled out, it has too few for hiding single cells to help.
+CROWDED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,12 @@ class _Coarsening:
         self.cells, self.least = np.asfortranarray(cells), least
         self.patient = np.unique(patient, return_inverse=True)[1]
         self.hidden = np.zeros_like(self.cells, dtype=bool)
+        self.blurred = self.hidden.copy()
         self.spans = spans(len(modality.columns) for modality in schema.modalities)
         self.discrete = [c in m.categorical for m in schema.modalities for c in m.columns]
 
     def run(self) -> Array:
-        while self._merge_patterns() or self._hide_rare_cells() or self._drop_singled_out():
+        while self._merge_patterns() or self._hide_rare_cells() or self._blur_singled_out():
             pass
         for column in np.flatnonzero(self.hidden.any(axis=0)).tolist():
             self.cells[:, column] = self._shown(column)
@@ -70,7 +74,7 @@ class _Coarsening:
         typical = levels[counts.argmax()] if self.discrete[column] else np.median(true)
         return np.where(hidden, typical, values)
 
-    def _erase(self, rows: Mask, columns: int | slice) -> None:
+    def _erase(self, rows: Mask | int, columns: Indices | int | slice) -> None:
         self.cells[rows, columns], self.hidden[rows, columns] = np.nan, False
 
     def _merge_patterns(self) -> bool:
@@ -115,38 +119,68 @@ class _Coarsening:
         common = counts.max() >= self.least or len(levels) <= SPANNED_VALUES
         return common and not enough(patient[others], self.least)
 
-    def _drop_singled_out(self) -> bool:
-        """Among the rows that have a column, a patient whom indicators single out loses it."""
-        observed = self._observed()
-        has = ~np.isnan(self.cells) | self.hidden
-        levels = [list(self._level_indicators(span)) for span in self.spans]
+    def _blur_singled_out(self) -> bool:
+        """Among the rows that have a column, nobody may be singled out by indicators."""
+        observed, has = self._observed(), ~np.isnan(self.cells) | self.hidden
         anyone = observed.sum(axis=1) > 0
-        indicators = distinct_columns(
-            [anyone, *observed.T, *has.T, *(level for each in levels for level in each)]
-        )
+        levels = [list(self._level_indicators(span)) for span in self.spans]
+        gaps = [
+            Indicator(present & ~has[:, column], column)
+            for present, span in zip(observed.T, self.spans, strict=True)
+            for column in range(span.start, span.stop)
+        ]
+        indicators = distinct([*map(Indicator, (anyone, *observed.T)), *gaps, *chain(*levels)])
         if not indicators:
             return False
         touched: Mask = np.zeros(len(anyone), dtype=bool)
         for modality in np.argsort(observed.sum(axis=0), kind="stable"):
             # Pairwise moments also part a modality's own levels by which others are observed.
-            crossed = [level & other for level in levels[modality] for other in observed.T]
-            matrix = np.array(distinct_columns(indicators + crossed), dtype=float).T
-            exposed = np.zeros_like(touched)
-            for rows in distinct_columns(list(has[:, self.spans[modality]].T)):
-                exposed[rows] |= singled_out(matrix[rows], self.patient[rows])
-            self._erase(exposed & ~touched, self.spans[modality])
-            touched |= exposed
+            crossed = [
+                Indicator(rows & other, c) for rows, c in levels[modality] for other in observed.T
+            ]
+            known, span = distinct(indicators + crossed), self.spans[modality]
+            matrix = np.array([each.rows for each in known], dtype=float).T
+            for rows, _ in distinct(map(Indicator, has[:, span].T)):
+                exposed = singled_out(matrix[rows], self.patient[rows])
+                chosen = np.flatnonzero(rows)[exposed & ~touched[rows]]
+                if len(chosen):
+                    sparse = (has[:, span] == rows[:, None]).all(axis=0) & (
+                        rows != observed[:, modality]
+                    ).any()
+                    culprits = telling_columns(known, matrix[rows], matrix[chosen])
+                    crowded = exposed.mean() > CROWDED_SHARE
+                    for row, culprit in zip(chosen, culprits, strict=True):
+                        self._blur(row, span, sparse, None if crowded else culprit)
+                    touched[chosen] = True
         if not touched.any():
-            matrix = np.array(indicators, dtype=float).T
+            matrix = np.array([each.rows for each in indicators], dtype=float).T
             touched = singled_out(matrix, self.patient)
             self._erase(touched, slice(None))
         return bool(touched.any())
 
-    def _level_indicators(self, span: slice) -> Iterator[Mask]:
+    def _blur(self, row: int, modality: slice, sparse: Mask, culprit: int | None) -> None:
+        """The least that may do: hide the telling cell, or drop the sparse ones, or the modality.
+
+        Each remedy serves a cell once, so that coarsening ends.
+        """
+        columns = modality.start + np.flatnonzero(sparse)
+        if culprit is not None and not self.blurred[row, culprit]:
+            self.cells[row, culprit], self.hidden[row, culprit] = np.nan, True
+            self.blurred[row, culprit] = True
+        elif len(columns) and not self.blurred[row, columns].any():
+            self._erase(row, columns)
+            self.blurred[row, columns] = True
+        else:
+            self._erase(row, modality)
+
+    def _level_indicators(self, span: slice) -> Iterator[Indicator]:
+        """The commonest level names no cell, as hiding one turns it into that level."""
         for column in range(span.start, span.stop):
             if self.discrete[column]:
                 shown = self._shown(column)
-                yield from (shown == level for level in np.unique(shown[~np.isnan(shown)]))
+                levels, counts = np.unique(shown[~np.isnan(shown)], return_counts=True)
+                for place, level in enumerate(levels):
+                    yield Indicator(shown == level, None if place == counts.argmax() else column)
 
 
 def _withheld(true: Rows, coarse: Rows, schema: Schema, least: int) -> tuple[str, ...]:

@@ -1,14 +1,36 @@
 """Who can be singled out by a linear combination of indicators."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from mosaic_shared.arrays import Array, Indices, Mask
 
 GREATEST_LEVERAGE = 0.5 + 1e-9
+TELLING_SHARE = 0.1
 
 
-def distinct_columns(columns: list[Mask]) -> list[Mask]:
-    return list({column.tobytes(): column for column in columns if column.any()}.values())
+class Indicator(NamedTuple):
+    rows: Mask
+    column: int | None = None  # of the cell that it tells of, if hiding that cell would clear it
+
+
+def distinct(indicators: Iterable[Indicator]) -> list[Indicator]:
+    first: dict[bytes, Indicator] = {}
+    for each in indicators:
+        if each.rows.any():
+            first.setdefault(each.rows.tobytes(), each)
+    return list(first.values())
+
+
+def telling_columns(indicators: list[Indicator], matrix: Array, exposed: Array) -> list[int | None]:
+    """For each exposed row, the cell that does most to single it out; None if no cell does much."""
+    weights = exposed @ np.linalg.pinv(matrix.T @ matrix, 1e-10, hermitian=True)
+    of_cells = weights * exposed * [each.column is not None for each in indicators]
+    telling = of_cells.max(axis=1) > TELLING_SHARE * np.abs(weights).max(axis=1)
+    best = of_cells.argmax(axis=1)
+    return [indicators[b].column if tells else None for b, tells in zip(best, telling, strict=True)]
 
 
 def singled_out(indicators: Array, patient: Indices) -> Mask:

@@ -40,4 +40,6 @@ def _common(
         owners = place[columns.indices[span]] if repeated else None
         columns.data[span] = without_extremes(columns.data[span], owners, least)
     rows = columns.tocsr()
-    return with_entries(rows, np.where(holders[rows.indices] >= least, rows.indices, -1), width)
+    if len(common) == width:
+        return rows
+    return with_entries(rows, np.where((holders >= least)[rows.indices], rows.indices, -1), width)

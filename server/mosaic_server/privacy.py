@@ -12,6 +12,7 @@ from mosaic_shared.study.terms import Study
 
 # With fewer rows a column than this, a Gram matrix begins to determine the rows themselves.
 ROWS_PER_COLUMN = 3
+KEPT_COMPONENTS = 24  # of a projected modality; later ones matter less than any shape
 
 
 def completable(layout: CodeLayout, lacking: Array) -> Mask:
@@ -26,8 +27,14 @@ def narrowed(design: Design, moments: PairMoments, rows: int) -> Design:
     """
     groups: list[tuple[Group, int]] = list(zip(design.groups, design.widths(), strict=True))
     room = (rows - 1) // ROWS_PER_COLUMN - 1  # the intercept is a column too
+    features = design.representation.features
+    spare = sum(
+        max(width - KEPT_COMPONENTS, 0)
+        for group, width in groups
+        if isinstance(group, Tail) and features[group.modality].modality.projected
+    )
     for entry in sorted(groups, key=lambda entry: -entry[1]):
-        if isinstance(entry[0], Shape) and sum(width for _, width in groups) > room:
+        if isinstance(entry[0], Shape) and sum(width for _, width in groups) > room + spare:
             groups.remove(entry)
     fixed = [entry for entry in groups if not isinstance(entry[0], Tail)]
     while len(fixed) > 1 and sum(width for _, width in fixed) > room:

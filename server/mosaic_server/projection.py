@@ -13,7 +13,7 @@ PASSES = 2
 OVERSAMPLING = 1.25
 USUAL_COMPONENTS = 64
 GREATEST_COMPONENTS = 400
-GREATEST_SKETCH = 4_000_000  # numbers in a modality's message
+GREATEST_SKETCH = 2_000_000  # numbers in a modality's message
 COLUMNS_PER_COMPONENT = 8
 # With fewer rows a component, the axes begin to span the patients' own rows.
 ROWS_PER_COMPONENT = 10
@@ -63,8 +63,8 @@ def _scales(
     filled = np.append(sums.holders, sums.measures.count).astype(float)[kept]
     tf_idf = tf_idf and not vocabulary.measures
     weight = np.full(len(kept), np.sqrt(sums.rows / max(filled.sum(), 1)))
-    if tf_idf:
-        weight = 1 + np.log(sums.rows / np.maximum(filled, 1))
+    if tf_idf:  # squared, or the commonest pieces would fill the components
+        weight = (1 + np.log(sums.rows / np.maximum(filled, 1))) ** 2
     ruler = Ruler.from_sums(sums.measures)
     return ColumnScales(vocabulary.select(kept), ruler.centre, ruler.spread, weight, tf_idf)
 

@@ -21,7 +21,7 @@ def learn_design(federation: Federation, survey: Survey) -> tuple[Design, list[T
     """The first stage's columns, and the loss curve of any neural training."""
     settings, loss = federation.settings, federation.settings.loss
     moments = PairMoments.from_sums(federation.total(FeatureMoments(survey.features)))
-    layout = choose_ranks(moments, settings.ranks)
+    layout = choose_ranks(moments, settings.ranks, [f.modality.projected for f in survey.features])
     linear = solve_linear_encoders(moments, layout, loss.reconstruction / max(loss.alignment, 1e-6))
     representation = Representation(survey.features, layout, linear)
     curve: list[TrainingStep] = []
