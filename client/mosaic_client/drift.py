@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.method.features import Features
 from mosaic_shared.method.projection import GREATEST_SCORE, ColumnScales, WideCells
 from mosaic_shared.study.rows import UNKNOWN_LEVEL
@@ -59,6 +59,14 @@ def cell_flags(path: Path, features: Features, cells: Array) -> list[Flag]:
         )
         for column, rows in zip(columns, found.T, strict=True)
     ]
+
+
+def unknown_terms(
+    path: Path, name: str, scales: ColumnScales, cells: WideCells, present: Mask, subjects: Indices
+) -> Flag:
+    """Histories or notes with nothing that the model knows, as under another coding system."""
+    known = [np.diff(rows.indptr) for rows in cells.chunks(subjects, scales.vocabulary)]
+    return Flag(path, "nothing known", present & (np.concatenate(known) == 0), name)
 
 
 def other_units(path: Path, features: Features, cells: Array) -> list[str]:

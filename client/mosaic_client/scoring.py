@@ -9,7 +9,14 @@ import polars as pl
 from msgspec.structs import replace
 
 from mosaic_client.coding import all_ids, code_sources
-from mosaic_client.drift import Flag, cell_flags, flag_warnings, other_scale, other_units
+from mosaic_client.drift import (
+    Flag,
+    cell_flags,
+    flag_warnings,
+    other_scale,
+    other_units,
+    unknown_terms,
+)
 from mosaic_client.layout import read_site
 from mosaic_shared.errors import DataError
 from mosaic_shared.model.model import Model
@@ -58,8 +65,12 @@ def score_folder(
         if not features.modality.projected:
             suspects += other_units(path, features, block)
             flags += cell_flags(path, features, block)
-        elif features.modality.kind == "wide" and name in coding.wide:
-            suspects += other_scale(path, model.projections[name].scales, coding.wide[name])
+        elif name in coding.wide:
+            scales, wide = model.projections[name].scales, coding.wide[name]
+            present = rows.observed[:, schema.names.index(name)]
+            flags.append(unknown_terms(path, name, scales, wide, present, rows.subjects))
+            if features.modality.kind == "wide":
+                suspects += other_scale(path, scales, wide)
     if suspects and not accept_units:
         raise DataError("\n".join([*suspects, "Convert the values, or pass --accept-units."]))
     warnings += suspects + _horizon_warnings(model)

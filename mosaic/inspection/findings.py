@@ -38,6 +38,12 @@ def inspect(data: Path, settings: Settings) -> Findings:
     for name in modalities_of(sites):
         tables = {site.name: cells for site in sites if (cells := site.cells(name)) is not None}
         warnings += unit_warnings(name, tables)
+    warnings += [
+        f"Nothing in {name} is common enough at any site to be shared, so only its presence will "
+        "count. Use broader codes, or more subjects."
+        for name, vocabulary in (agreement.vocabularies if agreement else {}).items()
+        if not len(vocabulary)
+    ]
     notes = [*_site_notes(sites), *(agreement.notes if agreement else ())]
     return Findings(sites, problems, warnings, study_leaks(sites, settings), notes, agreement)
 

@@ -45,3 +45,27 @@ def test_accuracy_on_files_without_labels(
         for owner in sites:
             for site in set(sites) - {owner}:
                 predict_cli(run / "sites" / owner / "model", tmp_path / site)[0].succeeded()
+
+
+def test_a_meds_folder_is_fitted_and_scored(cli, predict_cli, tmp_path):
+    data, run = REAL_DATA / "mimic4_demo_meds", tmp_path / "run"
+    cli("simulate", data, "--outcome", "long_stay", "--out", run).succeeded()
+    finished, table = predict_cli(run / "model", data)
+    finished.succeeded()
+    assert len(table) == len(pl.read_parquet(data / "labels" / "long_stay.parquet"))
+    assert table["prediction"].cast(float).is_between(0, 1, closed="none").all()
+
+
+@pytest.mark.slow
+def test_text_reaches_the_pooled_reference(cli, predict_cli, tmp_path):
+    data, run, scored = REAL_DATA / "vaers_text", tmp_path / "run", []
+    cli("simulate", data, "--outcome", "serious", "--out", run).succeeded()
+    for site in (run / "sites").iterdir():
+        finished, table = predict_cli(site / "model", data / site.name)
+        finished.succeeded()
+        labels = pl.read_csv(data / site.name / "labels.csv", infer_schema=False)
+        test = labels.filter(split="test").join(table, on="id", how="left")
+        scored.append(test.select(pl.col("serious", "prediction").cast(float)))
+    found = roc_auc_score(*pl.concat(scored))
+    print(f"vaers_text serious: auroc {found:.4f}")
+    assert found >= 0.891
