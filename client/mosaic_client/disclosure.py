@@ -10,10 +10,11 @@ import numpy as np
 from mosaic_client.coding import Coding
 from mosaic_client.cohort import Cohort, read_cohort
 from mosaic_client.description import describe
+from mosaic_client.kinds.codes import LEVEL_MARK
 from mosaic_client.layout import rule_columns
 from mosaic_client.policy import POLICY_FILE, Policy
 from mosaic_client.releases import Release
-from mosaic_shared.arrays import Mask
+from mosaic_shared.arrays import Indices, Mask
 from mosaic_shared.errors import PolicyError, listed
 from mosaic_shared.privacy.coarsening import Coarsened, coarsen
 from mosaic_shared.privacy.limits import enough
@@ -48,11 +49,13 @@ class Disclosure:
     @cached_property
     def coarse_coding(self) -> Coding:
         """The coarsened rows' wide cells, without what is rare."""
-        rows, schema, least = self.coarsened.rows, self.cohort.schema, self.limits.min_count
-        wide = {
-            name: common_cells(cells, rows.take(rows.observed[:, schema.names.index(name)]), least)
-            for name, cells in self.cohort.coding.wide.items()
-        }
+        rows, schema, wide = self.coarsened.rows, self.cohort.schema, {}
+        for modality, present in zip(schema.modalities, rows.observed.T, strict=True):
+            if cells := self.cohort.coding.wide.get(modality.name):
+                parents = _parents(cells.vocabulary.terms) if modality.kind == "codes" else None
+                wide[modality.name] = common_cells(
+                    cells, rows.take(present), self.limits.min_count, parents
+                )
         return Coding(schema, wide)
 
     def description(self) -> Description:
@@ -90,6 +93,14 @@ class Disclosure:
         test = self.cohort.test if self.limits.share_metrics else self.cohort.test.take(slice(0))
         sides = map(self.cohort.coding.fingerprinted, (self.coarsened.rows, test))
         return Release.of(study, self.cohort.schema, *sides)
+
+
+def _parents(codes: tuple[str, ...]) -> Indices:
+    """The place of each code's nearest ancestor, or -1."""
+    places = {code: place for place, code in enumerate(codes)}
+    cuts = (max((mark.start() for mark in LEVEL_MARK.finditer(c)), default=0) for c in codes)
+    found = [places[code[:cut]] if cut else -1 for code, cut in zip(codes, cuts, strict=True)]
+    return np.array(found, dtype=np.int64)
 
 
 def permitted(cohort: Cohort, policy: Policy) -> Cohort:

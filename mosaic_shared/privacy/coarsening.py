@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mosaic_shared.arrays import Array, Indices, Mask, spans
 from mosaic_shared.privacy.leverage import Indicator, distinct, singled_out, telling_columns
@@ -21,6 +22,8 @@ from mosaic_shared.study.schema import Schema
 SPANNED_VALUES = 4
 # With more of a column's rows singled out, it has too few for hiding single cells to help.
 CROWDED_SHARE = 0.25
+# Found once: listing the libraries while another site's thread loads one is slow and unsafe.
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ def coarsen(rows: Rows, schema: Schema, least: int) -> Coarsened:
     if least == 1:
         return Coarsened(rows, ())
     cells, unlabelled = np.hstack(rows.cells), np.isnan(rows.outcome)
-    for part in (unlabelled, ~unlabelled):
-        cells[part] = _Coarsening(cells[part], rows.patient[part], schema, least).run()
+    # On hundreds of small matrices, BLAS threads mostly wait for one another.
+    with _THREADS.limit(limits=1, user_api="blas"):
+        for part in (unlabelled, ~unlabelled):
+            cells[part] = _Coarsening(cells[part], rows.patient[part], schema, least).run()
     blocks = tuple(cells[:, span] for span in spans(len(m.columns) for m in schema.modalities))
     coarse = rows.with_cells(blocks)
     return Coarsened(

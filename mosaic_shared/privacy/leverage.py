@@ -35,6 +35,7 @@ def telling_columns(indicators: list[Indicator], matrix: Array, exposed: Array) 
 
 def singled_out(indicators: Array, patient: Indices) -> Mask:
     """The rows of patients who hold over half of some combination's sum of squares."""
+    indicators = indicators[:, indicators.any(axis=0)]
     values, vectors = np.linalg.eigh(indicators.T @ indicators)
     basis = indicators @ (vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6]))
     leverage = np.einsum("ij,ij->i", basis, basis)

@@ -67,7 +67,11 @@ class Transcript:
 
 def record(frame, folder, *overrides):
     data = support.write_sites(frame, folder / "data", MODALITIES)
-    consortium = Consortium(data, folder / "run", *overrides)
+    return listen(data, folder / "run", *overrides)
+
+
+def listen(data, out, *overrides):
+    consortium = Consortium(data, out, *overrides)
     grid = consortium.run()
     answers = [(request.query, _read(request, replies)) for request, replies in grid.rounds()]
     received = b"".join(reply for replies in grid.received for reply in replies)

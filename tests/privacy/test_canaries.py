@@ -13,7 +13,8 @@ EXPOSED_WITHOUT_LIMITS = dict.fromkeys(CANARIES, frozenset({"value", "outcome"})
 DROPPED = {
     "unique pattern": {"sodium": 131.0, "grade": "unheard of", "y": -1.0},
     "lone unlabelled patient": {"sodium": 131.0, "ward": "cardiac"},
-    "combination of indicators": {"age": 40.0},
+    # The telling cell becomes the commonest level, just as a unique level in it would.
+    "combination of indicators": {"inhaler": 7.0},
 }
 
 
