@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from PIL import Image
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV
@@ -35,7 +35,7 @@ def block(files: list[Path], ids: pl.DataFrame, train: Mask) -> sparse.csr_array
     if "code" in table.columns:
         table = table.group_by("id").agg(pl.col("code").str.join("\n"))
     table = ids.join(table, "id", "left", maintain_order="left").drop("id")
-    absent = table[:, 0].is_null().to_numpy()[:, None].astype(float)
+    absent = sparse.csr_array(table[:, 0].is_null().to_numpy()[:, None].astype(float))
     if table.columns == ["code"]:
         texts, counter = table["code"].fill_null(""), CountVectorizer(analyzer=str.splitlines)
         return sparse.hstack([counter.fit(texts.filter(train)).transform(texts).log1p(), absent])
@@ -44,7 +44,7 @@ def block(files: list[Path], ids: pl.DataFrame, train: Mask) -> sparse.csr_array
         return sparse.hstack([TfidfVectorizer().fit(texts.filter(train)).transform(texts), absent])
     if table.columns == ["path"]:
         images = (Image.open(files[0].parent / path).resize((32, 32)) for path in table["path"])
-        pixels = np.array([np.ravel(image) for image in images], dtype=float)
+        pixels = np.array([np.asarray(image, float).ravel() for image in images])
         components = PCA(20, whiten=True, random_state=0).fit(pixels[train]).transform(pixels)
         return sparse.csr_array(components)
     parts = []
@@ -92,7 +92,7 @@ def main(data: Path, repeats: int, settings: Settings) -> None:
         ]
         return np.mean(each, axis=0)
 
-    draws = stats.poisson.rvs(1, size=(RESAMPLES, patient.max() + 1), random_state=0)
+    draws = np.random.default_rng(0).poisson(1, (RESAMPLES, patient.max() + 1)).astype(float)
     error = np.std([-np.diff(aurocs(draw[patient])) for draw in draws])
     own, pooled = aurocs()
     losses = (np.mean([log_loss(y, run[arm]) for run in runs]) for arm in ("prediction", "pooled"))

@@ -29,6 +29,9 @@ STUDIES = (
     ("physionet2012", "time_1y", "event=event_1y"),
     ("tcga_brca", "time", "event=event"),
     ("mfeat", "digit", "family=multiclass"),
+    ("vaers_text", "serious"),
+    ("eicu_demo", "death"),
+    ("covid_cxr_hannover", "in_icu"),
 )
 MOSAIC = Path(sys.executable).with_name("mosaic")
 

@@ -95,8 +95,8 @@ def _pilot(query: queries.Pilot, site: Workspace) -> queries.PilotSums:
     coarser = bool(site.coarsened.withheld)
     labelled = rows.labelled()
     duration = without_extremes(labelled.durations, labelled.patient, site.limits.min_count).sum()
-    removed = np.array(site.cohort.ineligible, dtype=float)
-    removed[removed < site.limits.min_count] = 0
+    least, rules = site.limits.min_count, site.cohort.ineligible
+    removed = np.array([rule.subjects * (rule.patients >= least) for rule in rules], dtype=float)
     return queries.PilotSums(
         len(rows), present, columns, duration, float(len(rows) > 0), float(coarser), removed
     )

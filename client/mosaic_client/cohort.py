@@ -8,6 +8,7 @@ import numpy as np
 from mosaic_client.coding import Coding, all_ids, code_sources, positions
 from mosaic_client.labels import patient_hashes, read_labels
 from mosaic_client.layout import read_site
+from mosaic_client.layout.sources import Removed
 from mosaic_client.tables import Table
 from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.errors import DataError
@@ -26,7 +27,7 @@ class Cohort:
     event_level: str | None
     notes: tuple[str, ...]
     classes: tuple[str, ...] = ()
-    ineligible: tuple[int, ...] = ()
+    ineligible: tuple[Removed, ...] = ()
 
     @property
     def schema(self) -> Schema:

@@ -103,7 +103,10 @@ def show_description(description: Description) -> None:
         if modality.kind == "table":
             say(f"  {modality.name}: {', '.join(columns)}")
         else:
-            names = [*map(repr, modality.terms), *columns]
+            named = modality.kind in ("codes", "wide") or not columns
+            names = (
+                [*map(repr, modality.terms), *columns] if named else [f"{len(columns)} features"]
+            )
             say(f"  {modality.name} ({modality.kind}): {listed(names) or 'nothing common'}")
     patterns = ", ".join("+".join(pattern) for pattern in description.patterns)
     say(f"  Common patterns of modalities: {patterns or 'none'}")

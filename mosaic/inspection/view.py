@@ -39,7 +39,7 @@ def show_findings(findings: Findings, settings: Settings) -> None:
 def _show_eligibility(sites: Sequence[Site], settings: Settings) -> None:
     if not all(site.files.ineligible for site in sites):
         return
-    removed = np.array([site.files.ineligible for site in sites]).T
+    removed = np.array([[rule.subjects for rule in site.files.ineligible] for site in sites]).T
     eligible = np.array([_eligible(site) for site in sites])
     rules = zip(settings.eligibility, removed, strict=True)
     rows = [

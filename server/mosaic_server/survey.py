@@ -60,6 +60,11 @@ def survey(federation: Federation) -> Survey:
         federation.expect_rows(round(sums.rows * max(found.ruler.centre[-1], 1)))
     labelled_rows = round(found.counts[-1].sum())
     notes = [*agreed.notes, *privacy_notes(federation.study, agreed.sole_holders, sums)]
+    notes += [
+        f"Nothing in {name} is common enough at any site to share, so only its presence is used."
+        for name, vocabulary in agreed.vocabularies.items()
+        if not len(vocabulary)
+    ]
     if outcome.family_name == "gaussian" and settings.family is None and found.two_valued[-1]:
         notes.append(
             f"{settings.outcome!r} has two values but is fitted as continuous. For a probability, "

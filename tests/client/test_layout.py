@@ -235,7 +235,7 @@ def admissions(site):
 def test_eligibility(admissions, rules, kept, removed):
     files = read(admissions, eligibility=tuple(rules), exclude=("who",))
     assert "".join(files.labels.ids) == "".join(files.sources["dx"].table.ids) == kept
-    assert files.ineligible == removed
+    assert tuple(rule.subjects for rule in files.ineligible) == removed
 
 
 @pytest.mark.parametrize(

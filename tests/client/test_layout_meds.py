@@ -64,7 +64,7 @@ def test_a_row_is_a_subject_up_to_a_prediction_time(meds):
 def test_rules_and_exclusions(meds):
     rules = ("age >= 18", "last prediction_time")
     files = read(meds, eligibility=rules, exclude=("demographics", "other", "labs/value"))
-    assert (files.labels.ids.to_list(), files.ineligible) == ([SECOND], (1, 1))
+    assert (files.labels.ids.to_list(), files.ineligible) == ([SECOND], ((1, 1), (1, 1)))
     assert rows(files, "labs") == [(SECOND, "LAB//k", None), (SECOND, "LAB//na", None)]
     assert not files.sources.keys() & {"demographics", "other"}
 

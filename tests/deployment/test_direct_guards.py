@@ -47,6 +47,12 @@ def in_thread(function, *arguments):
     return future
 
 
+@pytest.fixture(autouse=True)
+def brief_farewell(monkeypatch):
+    """Most sites here never join, and closing would wait for them."""
+    monkeypatch.setattr("mosaic_server.direct.FAREWELL_SECONDS", 0.2)
+
+
 def until(condition):
     deadline = time.monotonic() + SECONDS
     while not condition():

@@ -151,7 +151,7 @@ def test_nginx_forwards_only_the_fleet_api(runtime):
         "//v1/fleet/pull-messages",
     ):
         assert status("POST", path) == 404, path
-        assert path in (public.home / "nginx-refused.log").read_text()
+        until(lambda path=path: path in (public.home / "nginx-refused.log").read_text(), 10)
 
     control = Control(public.address, consortium.authority_certificate)
     with closing(control), pytest.raises(MosaicError, match="404"):

@@ -26,7 +26,7 @@ def set_row_5(path, column, text):
     ("file", "column", "text", "fix"),
     [
         ("labs.csv", "sodium", "haemolysed", "reading.missing"),
-        ("labs.csv", "crp", "<0.5", "Keep only the number"),
+        ("labs.csv", "crp", "12 mg", "Keep only the number"),
         ("labs.csv", "crp", "inf", "infinite"),
         ("labs.csv", "crp", "1e999", "infinite"),
         ("labs.csv", "crp", "1e200", "Correct or empty"),

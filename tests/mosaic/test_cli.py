@@ -125,10 +125,10 @@ def test_a_final_model_trains_on_every_row(simulate_cli, tmp_path):
 
 def test_a_site_without_labels_gets_a_model_and_a_note(simulate_cli, tmp_path):
     site = write_sites(cohort(), tmp_path / "data") / "site00"
-    (site / "labels.csv").rename(site / "labels.xlsx")
+    (site / "labels.csv").rename(site / "labels.sav")
     notes = simulate_cli().succeeded().err
     assert "no labels.csv" in notes
-    assert "labels.xlsx was not read" in notes
+    assert "labels.sav was not read" in notes
     assert risks(tmp_path).std() > 0.05
 
 

@@ -1,7 +1,7 @@
 """Notes, as counts of the three-letter pieces of their words, or through a pretrained model.
 
 Pieces bridge inflections and misspellings, need no language's rules, and pass the disclosure
-limits where whole words are too rare. No word is ever declared.
+limits where whole words are too rare. Only pieces are declared.
 """
 
 import numpy as np

@@ -10,7 +10,7 @@ import polars as pl
 
 from mosaic_client.layout.findings import Findings
 from mosaic_client.layout.names import find
-from mosaic_client.layout.sources import Contents
+from mosaic_client.layout.sources import Contents, Removed
 from mosaic_client.tables import Table
 from mosaic_shared.errors import DataError, SettingsError
 from mosaic_shared.study.settings import Settings
@@ -65,8 +65,8 @@ def parse_rule(text: str) -> Rule:
 
 def eligible_ids(
     folder: Path, contents: Contents, rules: Sequence[Rule], findings: Findings
-) -> tuple[pl.Series, tuple[int, ...]]:
-    """The ids that meet every rule, and how many each removed of those that were left."""
+) -> tuple[pl.Series, tuple[Removed, ...]]:
+    """The ids that meet every rule, and whom each removed of those that were left."""
     labels = contents.labels
     tables = [*(each.table for each in contents.sources.values()), *([labels] if labels else [])]
     ids, removed = pl.concat([table.ids.unique() for table in tables]).unique(), []
@@ -78,7 +78,8 @@ def eligible_ids(
                 passed = _extremes(rule, table, column, labels, findings)
             else:
                 passed = table.ids.filter(_meets(rule, table, column))
-            removed.append(len(ids) - len(passed))
+            gone = ids.filter(~ids.is_in(passed.implode()))
+            removed.append(Removed(len(gone), _patients(gone, labels).n_unique()))
             ids = passed
     return ids, tuple(removed)
 
@@ -131,13 +132,17 @@ def _extremes(
     rule: Rule, table: Table, column: str, labels: Table | None, findings: Findings
 ) -> pl.Series:
     rows = pl.DataFrame({"id": table.ids, "value": table.times(column)[0]}).drop_nulls()
-    if not labels or not (patient := find(labels.cells.columns, "patient")):
+    if not labels or not find(labels.cells.columns, "patient"):
         findings.notes.append(
             f"The labels have no 'patient' column, so the rule {rule.text!r} takes each id for "
             "another patient."
         )
-        return rows["id"]
-    patients = pl.DataFrame({"id": labels.ids, "patient": labels.cells[patient].cast(pl.String)})
-    rows = rows.join(patients, on="id", how="left")
     rows = rows.sort("value", "id", descending=[rule.test == "last", False])
-    return rows.filter(pl.coalesce("patient", "id").is_first_distinct())["id"]
+    return rows["id"].filter(_patients(rows["id"], labels).is_first_distinct())
+
+
+def _patients(ids: pl.Series, labels: Table | None) -> pl.Series:
+    if not labels or not (column := find(labels.cells.columns, "patient")):
+        return ids
+    patients = labels.cells[column].cast(pl.String)
+    return ids.replace_strict(labels.ids, patients, default=None).fill_null(ids)

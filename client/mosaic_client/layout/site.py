@@ -10,7 +10,7 @@ from mosaic_client.layout.findings import Findings
 from mosaic_client.layout.folder import is_meds
 from mosaic_client.layout.limits import beyond_limits
 from mosaic_client.layout.meds import read_meds
-from mosaic_client.layout.sources import SiteFiles, Source
+from mosaic_client.layout.sources import Removed, SiteFiles, Source
 from mosaic_client.tables import Table
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.schema import Schema
@@ -36,7 +36,7 @@ def read_site(
     if not sources and not findings.problems:
         raise _nothing_to_read(folder, known, findings)
 
-    ineligible: tuple[int, ...] = ()
+    ineligible: tuple[Removed, ...] = ()
     # A rule's column may be in a file that could not be read.
     if rules and not findings.problems:
         ids, ineligible = eligible_ids(folder, contents, rules, findings)

@@ -1,6 +1,7 @@
 """What a site's files hold, whichever way they are laid out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mosaic_client.tables import Table
 from mosaic_shared.study.settings import KindName
@@ -22,11 +23,16 @@ class Source:
     table: Table
 
 
+class Removed(NamedTuple):
+    subjects: int
+    patients: int
+
+
 @dataclass(frozen=True)
 class SiteFiles:
     sources: dict[str, Source]  # by name in lower case, sorted; eligible subjects only
     labels: Table | None  # all text, but for what the file's own format types
-    ineligible: tuple[int, ...]  # the subjects that each eligibility rule removed, in turn
+    ineligible: tuple[Removed, ...]  # by each eligibility rule, in turn
     notes: tuple[str, ...]  # for the site's eyes only
 
 
