@@ -164,17 +164,17 @@ class _Coarsening:
         return bool(touched.any())
 
     def _blur(self, row: int, modality: slice, sparse: Mask, culprit: int | None) -> None:
-        """The least that may do: hide the telling cell, or drop the sparse ones, or the modality.
+        """The least that may do: drop the sparse cells, or hide the telling one, or the modality.
 
         Each remedy serves a cell once, so that coarsening ends.
         """
         columns = modality.start + np.flatnonzero(sparse)
-        if culprit is not None and not self.blurred[row, culprit]:
-            self.cells[row, culprit], self.hidden[row, culprit] = np.nan, True
-            self.blurred[row, culprit] = True
-        elif len(columns) and not self.blurred[row, columns].any():
+        if len(columns) and not self.blurred[row, columns].any():
             self._erase(row, columns)
             self.blurred[row, columns] = True
+        elif not len(columns) and culprit is not None and not self.blurred[row, culprit]:
+            self.cells[row, culprit], self.hidden[row, culprit] = np.nan, True
+            self.blurred[row, culprit] = True
         else:
             self._erase(row, modality)
 
