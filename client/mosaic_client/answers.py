@@ -95,10 +95,18 @@ def _pilot(query: queries.Pilot, site: Workspace) -> queries.PilotSums:
     coarser = bool(site.coarsened.withheld)
     labelled = rows.labelled()
     duration = without_extremes(labelled.durations, labelled.patient, site.limits.min_count).sum()
+    patients = len(np.unique(labelled.patient))
     least, rules = site.limits.min_count, site.cohort.ineligible
     removed = np.array([rule.subjects * (rule.patients >= least) for rule in rules], dtype=float)
     return queries.PilotSums(
-        len(rows), present, columns, duration, float(len(rows) > 0), float(coarser), removed
+        len(rows),
+        present,
+        columns,
+        duration,
+        float(len(rows) > 0),
+        float(coarser),
+        patients,
+        removed,
     )
 
 

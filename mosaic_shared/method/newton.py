@@ -28,7 +28,9 @@ class NewtonFit:
         groups: list[slice],
         penalty: float | None,
         tolerance: float,
+        design_effect: float = 1.0,  # how many rows are worth one independent row
     ) -> None:
+        self.design_effect = design_effect
         self.family, self.coef, self.tolerance = family, start, tolerance
         self.membership = np.zeros((len(groups), start.shape[-1]))
         for members, span in zip(self.membership, groups, strict=True):
@@ -92,13 +94,13 @@ class NewtonFit:
     def _tune(self, at: Curvature, hessian: Array) -> None:
         target = at.gradient + _times(hessian, self.coef)
         squares = at.deviance + float(np.vdot(self.coef, at.gradient + target))
-        scale = self.dispersion if self.family.overdispersed else 1.0
+        scale = self.design_effect * (self.dispersion if self.family.overdispersed else 1.0)
         evidence = Evidence(
             hessian / scale,
             target / scale,
             self.membership[self.tuned],
-            squares if self.family.squared_loss else None,
-            at.rows,
+            squares / scale if self.family.squared_loss else None,
+            at.rows / self.design_effect,
         )
         start = None if self._accepted is None else np.log(self.penalties[self.tuned] / scale)
         self.penalties[self.tuned] = scale * np.exp(evidence.maximise(start))

@@ -91,6 +91,7 @@ class PilotSums(Record, frozen=True):
     duration: float  # all follow-up or exposure, added up
     contributing_sites: float
     coarsening_sites: float
+    labelled_patients: float
     ineligible: Array  # the subjects that each eligibility rule removed
 
 
@@ -107,7 +108,7 @@ class Pilot(SumQuery[PilotSums], frozen=True):
     def zeros(self) -> PilotSums:
         columns = PowerSums.of([np.zeros(0)] * self.bounds.shape[1])
         present = np.zeros((2, len(self.schema.modalities)))
-        return PilotSums(0, present, columns, 0, 0, 0, np.zeros(self.rules))
+        return PilotSums(0, present, columns, 0, 0, 0, 0, np.zeros(self.rules))
 
 
 class Counts(Record, frozen=True):

@@ -20,6 +20,8 @@ from mosaic_shared.study.patterns import pattern_key
 COMMON_PATTERNS = 15
 # Eq. (2.8) has no penalty. This one only keeps a separated or singular fit finite.
 PAPER_PENALTY = 1e-3
+# The correlation assumed between one patient's rows, which must not count as independent evidence.
+WITHIN_PATIENT = 0.5
 SEPARATED_DEVIANCE_SHARE = 0.1
 SEPARATED_COEFFICIENT = 5.0
 
@@ -61,9 +63,9 @@ class _Rounds:
         outcome = self.survey.outcome
         family, coef = outcome.family, np.zeros((*outcome.score_shape, groups[-1].stop))
         coef[..., 0] = family.link(self.survey.mean_target)
-        return NewtonFit(
-            family, coef, groups, penalty, self.federation.settings.first_stage.tolerance
-        )
+        repeats = self.survey.labelled_rows / self.survey.labelled_patients - 1
+        tolerance = self.federation.settings.first_stage.tolerance
+        return NewtonFit(family, coef, groups, penalty, tolerance, 1 + WITHIN_PATIENT * repeats)
 
     def converge(self, *fits: tuple[Mask, NewtonFit], weighting: Weighting | None = None) -> None:
         """Step the fits together, each on its own columns of the design."""

@@ -30,6 +30,7 @@ class Survey:
     mean_target: float
     rows: int
     labelled_rows: int
+    labelled_patients: int
     min_count: int
     lacking: Array  # the labelled rows without each modality
     patterns: Mask  # commonest first
@@ -76,6 +77,7 @@ def survey(federation: Federation) -> Survey:
         (found.ruler.centre[-1].item() - outcome.centre) / outcome.scale,
         round(sums.rows),
         labelled_rows,
+        round(sums.labelled_patients),
         agreed.min_count,
         labelled_rows - sums.present[1].astype(float),
         agreed.patterns[np.argsort(-counts.patterns, kind="stable")],
