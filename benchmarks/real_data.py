@@ -17,7 +17,7 @@ import polars as pl
 from sklearn.metrics import accuracy_score, mean_squared_error, roc_auc_score
 
 from mosaic.config import resolve_settings
-from mosaic_shared.method.cox import concordance
+from mosaic_shared.evaluation.pairs import concordance
 from mosaic_shared.study.settings import Settings
 
 STUDIES = (

@@ -22,7 +22,7 @@ from mosaic.run_folder import site_folders
 from mosaic.simulation import simulate
 from mosaic_client.scoring import score_folder
 from mosaic_shared.arrays import Array
-from mosaic_shared.method.cox import concordance
+from mosaic_shared.evaluation.pairs import concordance
 from mosaic_shared.model.store import load_model
 from mosaic_shared.study.settings import Settings
 

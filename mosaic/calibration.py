@@ -8,10 +8,10 @@ from threadpoolctl import threadpool_limits
 
 from mosaic.config import resolve_settings
 from mosaic_client.cohort import read_cohort
-from mosaic_client.evaluation import scored_test_rows
+from mosaic_client.evaluation import metrics_of
 from mosaic_client.scoring import score_folder
 from mosaic_shared.errors import DataError, MosaicError, SettingsError
-from mosaic_shared.method.metrics import Metrics
+from mosaic_shared.evaluation.metrics import Metrics
 from mosaic_shared.model.calibrating import LEAST_EVENTS, calibrated
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import load_model, save_model
@@ -45,9 +45,7 @@ def calibrate(
     with threadpool_limits(1):
         adapted = calibrated(model, training, took_part=False)
     stages = {"As given": given, "Calibrated here": adapted}
-    figures = {
-        name: scored_test_rows(m, test).tally().metrics(m.outcome) for name, m in stages.items()
-    }
+    figures = {name: metrics_of(m, test) for name, m in stages.items()}
     save_model(adapted, out)
     notes = list(dict.fromkeys([*warnings, *cohort.notes]))
     if unknown := [name for name in cohort.classes if name not in model.outcome.classes]:

@@ -15,19 +15,11 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from mosaic.run_folder import Run
-    from mosaic_shared.method.metrics import Metrics
+    from mosaic_shared.evaluation.metrics import Metrics
 
 SHOWN_PATTERNS = 10
 QUIET_SECONDS = 2.0
-HEADINGS = {
-    "auroc": "AUROC",
-    "accuracy": "Accuracy",
-    "log_loss": "Log loss",
-    "deviance": "Deviance",
-    "c_index": "C-index",
-    "mse": "MSE",
-    "r2": "R²",
-}
+SHOWN_METRICS = ("auroc", "accuracy", "log_loss", "deviance", "c_index", "mse", "r2")
 
 out = Console(highlight=False)
 err = Console(stderr=True, highlight=False)
@@ -136,16 +128,20 @@ def _pattern_words(pattern: str, modalities: list[str]) -> str:
 
 
 def show_table(title: str, cells: list[tuple[str, "Metrics"]]) -> None:
-    shown = [key for key in HEADINGS if any(getattr(m, key) is not None for _, m in cells)]
+    from mosaic_shared.evaluation.metrics import HEADINGS
+
+    shown = [key for key in SHOWN_METRICS if any(getattr(m, key) is not None for _, m in cells)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column(title, overflow="fold")
-    for heading in ("Test rows", *(HEADINGS[key] for key in shown)):
+    headings = [HEADINGS[key] for key in shown]
+    for heading in ("Test rows", *headings[:1], "95% interval", *headings[1:]):
         table.add_column(heading, justify="right", no_wrap=True)
     for name, metrics in cells:
-        figures = (_figure(getattr(metrics, key)) for key in shown)
+        figures = [_figure(getattr(metrics, key)) for key in shown]
+        interval = metrics.intervals.get(shown[0], ()) if shown else ()
+        figures.insert(1, " to ".join(map(_figure, interval)) or metrics.note or "")
         rows = f"{metrics.rows:,}" if metrics.rows else "–"
-        note = [plain(metrics.note, "dim")] if metrics.note else []
-        table.add_row(plain(name), rows, *figures, *note)
+        table.add_row(plain(name), rows, *figures)
     out.line()
     out.print(table)
 

@@ -7,27 +7,25 @@ from typing import Any
 import numpy as np
 import scipy
 
-from mosaic_client.evaluation import scored_test_rows
 from mosaic_client.workspace import Workspace
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.errors import ProtocolError
+from mosaic_shared.evaluation.metrics import Metrics
+from mosaic_shared.evaluation.totals import EvaluationSums
 from mosaic_shared.method.cox import cox_curvature
 from mosaic_shared.method.curvature import Curvature
 from mosaic_shared.method.distributions import PowerSums
 from mosaic_shared.method.features import one_hot, schema_of
-from mosaic_shared.method.metrics import Metrics, Tally
 from mosaic_shared.method.moments import PairSums
 from mosaic_shared.method.projection import Sketch, Vocabulary, WideCells
 from mosaic_shared.method.representation import where_observed
 from mosaic_shared.method.weighting import NoiseSums
 from mosaic_shared.model.calibrating import calibrated
-from mosaic_shared.model.model import Model
-from mosaic_shared.model.store import load_model
-from mosaic_shared.privacy.limits import enough, merge_small_cells, without_extremes
+from mosaic_shared.privacy.limits import enough, without_extremes
 from mosaic_shared.protocol import queries
-from mosaic_shared.protocol.declarations import Description
+from mosaic_shared.protocol.declarations import Description, SiteResults
 from mosaic_shared.protocol.statistics import add
-from mosaic_shared.study.patterns import pattern_indices
+from mosaic_shared.study.patterns import pattern_counts, pattern_indices
 from mosaic_shared.study.rows import Rows
 
 
@@ -181,15 +179,22 @@ def _residual_noise(query: queries.ResidualNoise, site: Workspace) -> NoiseSums:
 
 
 @answer.register
-def _calibrate(query: queries.Calibrate, site: Workspace) -> Metrics:
+def _calibrate(query: queries.Calibrate, site: Workspace) -> SiteResults:
     site.release_memory()
     model = calibrated(query.model, site.training(query.model))
     site.folder.keep_model(model, site.run)
-    test = scored_test_rows(model, site.test(model))
-    if reason := _reason_to_withhold(test.rows, site) or _small_class(test.rows, model, site):
-        site.withheld.append(f"the site's own test metrics: {reason}")
-        return Metrics(note=reason)
-    return test.tally().metrics(model.outcome)
+    if not site.limits.share_metrics:
+        site.withheld.append("the site's own test metrics: not shared")
+        return SiteResults()
+    test, rows = site.evaluation(query.training_rows), site.coarsened.rows
+    if reason := _reason_to_withhold(test.rows, site):
+        first = own = Metrics(note=reason)
+    else:
+        first, own = test.own_metrics(test.first_stage), test.own_metrics(test.calibrated)
+    if own.note and len(test.rows) and not own.rows:
+        site.withheld.append(f"the site's own test metrics: {own.note}")
+    patterns = pattern_counts(rows.observed, site.cohort.schema.names)
+    return SiteResults(True, first, own, patterns, test.common_levels())
 
 
 def _reason_to_withhold(test: Rows, site: Workspace) -> str | None:
@@ -200,24 +205,10 @@ def _reason_to_withhold(test: Rows, site: Workspace) -> str | None:
     return None
 
 
-def _small_class(test: Rows, model: Model, site: Workspace) -> str | None:
-    least = site.limits.min_count
-    levels = {"binomial": (0, 1), "survival": (1,)}.get(model.outcome.family_name, ())
-    if least == 1 or not len(test):
-        return None
-    if all(enough(test.patient[test.outcome == level], least) for level in levels):
-        return None
-    return f"under {least} {'in a class' if len(levels) > 1 else 'events'}"
-
-
 @answer.register
-def _evaluate(query: queries.Evaluate, site: Workspace) -> tuple[Tally, ...]:
-    model = load_model(site.folder.model)
-    test = scored_test_rows(model, site.test(model))
-    if reason := _reason_to_withhold(rows := test.rows, site):
+def _evaluate(query: queries.Evaluate, site: Workspace) -> EvaluationSums:
+    test = site.evaluation(query.yardstick.training_rows)
+    if reason := _reason_to_withhold(test.rows, site):
         site.withheld.append(f"all test rows: {reason}")
         return query.zeros()
-    cell = pattern_indices(rows.observed, query.patterns)
-    cell = merge_small_cells(cell, len(query.patterns), rows.patient, site.limits.min_count)
-    cells = (test.tally(cell == index) for index in range(len(query.patterns) + 1))
-    return (*cells, test.tally())
+    return test.sums(query.cells)

@@ -1,9 +1,11 @@
 """One site's subjects, read from its folder and parted into training and test rows."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mosaic_client.coding import Coding, all_ids, code_sources, positions
 from mosaic_client.labels import patient_hashes, read_labels
@@ -18,6 +20,14 @@ from mosaic_shared.study.settings import Settings
 
 
 @dataclass(frozen=True)
+class Annotations:
+    """What evaluation knows of each subject, by `Rows.subjects`. None of it is a feature."""
+
+    subgroups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)  # "" where unknown
+    baseline: Array | None = None
+
+
+@dataclass(frozen=True)
 class Cohort:
     """Coded by the site's own schema. `notes` are for the site's eyes only."""
 
@@ -28,6 +38,7 @@ class Cohort:
     notes: tuple[str, ...]
     classes: tuple[str, ...] = ()
     ineligible: tuple[Removed, ...] = ()
+    annotations: Annotations = field(default_factory=Annotations)
 
     @property
     def schema(self) -> Schema:

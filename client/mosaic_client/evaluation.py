@@ -1,33 +1,132 @@
-"""A model's scores on a site's test rows."""
+"""A site's part in an evaluation: its own figures, and its sums for the consortium's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
-from mosaic_shared.arrays import Array, Mask
+from mosaic_client.cohort import Annotations
+from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.errors import DataError
-from mosaic_shared.method.metrics import Tally
-from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.evaluation.metrics import Metrics
+from mosaic_shared.evaluation.scored import OF_PAIRS, Scored, Yardstick
+from mosaic_shared.evaluation.tally import Contrast, Tally
+from mosaic_shared.evaluation.totals import Cells, EvaluationSums, ModelSums
 from mosaic_shared.model.model import Model
+from mosaic_shared.privacy.limits import enough, merge_small_cells
+from mosaic_shared.study.patterns import pattern_indices
 from mosaic_shared.study.rows import Rows
 
 
-@dataclass(frozen=True)
-class ScoredRows:
-    outcome: Outcome
-    rows: Rows
-    score: Array
-
-    def tally(self, which: Mask | slice = slice(None)) -> Tally:
-        target, time = self.outcome.target(self.rows.outcome[which]), self.rows.durations[which]
-        return Tally.of(self.outcome, target, self.score[which], time)
-
-
-def scored_test_rows(model: Model, test: Rows) -> ScoredRows:
-    rows = model.outcome.labelled(test)
-    if model.outcome.family_name == "binomial" and not np.isin(rows.outcome, (0, 1)).all():
+def scored(model: Model, rows: Rows, training_rows: int = 0) -> Scored:
+    """`rows` are labelled, as by `model.outcome.labelled`."""
+    outcome = model.outcome
+    if outcome.family_name == "binomial" and not np.isin(rows.outcome, (0, 1)).all():
         raise DataError(
             f"labels.csv, column {model.settings.outcome!r}: the training rows are 0 or 1, but a "
             "test row is neither. Correct it, or set family=gaussian."
         )
-    return ScoredRows(model.outcome, rows, model.score(rows) + model.outcome.offset(rows))
+    score, expected = model.score(rows), None
+    if outcome.family_name == "survival":
+        expected = outcome.family.mean(score + model.log_hazard(rows.durations))
+    yardstick = Yardstick(outcome, model.settings.threshold, training_rows)
+    target = outcome.target(rows.outcome)
+    return Scored(
+        yardstick, target, score + model.offset(rows), rows.durations, rows.patient, expected
+    )
+
+
+def metrics_of(model: Model, test: Rows) -> Metrics:
+    scores = scored(model, model.outcome.labelled(test))
+    return Tally.of(scores).metrics(scores.yardstick)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model on labelled test rows. No sum rests on fewer than `least` patients."""
+
+    model: Model
+    rows: Rows
+    annotations: Annotations
+    least: int
+    training_rows: int  # at all sites
+
+    @cached_property
+    def calibrated(self) -> Scored:
+        return scored(self.model, self.rows, self.training_rows)
+
+    @cached_property
+    def first_stage(self) -> Scored:
+        return scored(replace(self.model, calibration=None), self.rows, self.training_rows)
+
+    def own_metrics(self, scores: Scored) -> Metrics:
+        """Withheld where a class is too small to be said in the site's name."""
+        levels = {"binomial": (0, 1), "survival": (1,)}.get(self.model.outcome.family_name, ())
+        sizable = all(self._enough(self.rows.outcome == level) for level in levels)
+        if self.least > 1 and len(self.rows) and not sizable:
+            return Metrics(
+                note=f"under {self.least} {'in a class' if len(levels) > 1 else 'events'}"
+            )
+        return Tally.of(scores).metrics(scores.yardstick)
+
+    def common_levels(self) -> dict[str, tuple[str, ...]]:
+        return {
+            name: tuple(each for each in sorted(set(levels) - {""}) if self._enough(levels == each))
+            for name, levels in self._levels.items()
+        }
+
+    def sums(self, cells: Cells) -> EvaluationSums:
+        places = [pattern_indices(self.rows.observed, cells.patterns)]
+        for name, listed in cells.subgroups.items():
+            known = {level: place for place, level in enumerate(listed)}
+            places.append(
+                np.array([known.get(each, len(listed)) for each in self._levels[name]], int)
+            )
+        places = [
+            merge_small_cells(place, size - 1, self.rows.patient, self.least)
+            for place, size in zip(places, cells.sizes, strict=True)
+        ]
+        return EvaluationSums(
+            float(len(self.rows) > 0),
+            ModelSums.of(self.first_stage, cells, places, self.least),
+            ModelSums.of(self.calibrated, cells, places, self.least),
+            self._against_baseline(),
+            tuple(map(self._without, range(len(self.model.features)))),
+        )
+
+    @cached_property
+    def _levels(self) -> Mapping[str, "np.ndarray"]:
+        return {name: each[self.rows.subjects] for name, each in self.annotations.subgroups.items()}
+
+    def _enough(self, which: Mask) -> bool:
+        return enough(self.rows.patient[which], self.least)
+
+    def _subset(self, which: Mask) -> Mask:
+        """All's sum less a subset's is the others' sum, so they too must be many, or none."""
+        side: Indices = merge_small_cells(
+            1 - which.astype(np.int64), 1, self.rows.patient, self.least
+        )
+        return side == 0
+
+    def _against_baseline(self) -> Contrast:
+        given, outcome = self.annotations.baseline, self.model.outcome
+        score: Array = (
+            np.full(len(self.rows), np.nan) if given is None else given[self.rows.subjects]
+        )
+        own = self.calibrated.take(known := self._subset(~np.isnan(score)))
+        if outcome.classes:
+            return Contrast.of(own, own.score)
+        if own.yardstick.primary in OF_PAIRS:
+            return Contrast.of(own, score[known])
+        expected = outcome.target(score[known])
+        return Contrast.of(
+            own, expected if outcome.family.squared_loss else np.log(expected.clip(1e-3))
+        )
+
+    def _without(self, modality: int) -> Contrast:
+        having = self._subset(self.rows.observed[:, modality])
+        lacking = self.rows.take(having).without(modality)
+        other = scored(replace(self.model, calibration=None), lacking).score
+        return Contrast.of(self.first_stage.take(having), other)

@@ -116,10 +116,7 @@ def _estimates(model: Model, rows: Rows, explain: bool) -> dict[str, Any]:
         columns |= {f"p_{name}": p for name, p in zip(classes, estimate.mean.T, strict=True)}
     columns |= {"lower": estimate.lower[chosen], "upper": estimate.upper[chosen]}
     for index, name in enumerate(model.schema.names if explain else ()):
-        cells = tuple(
-            np.full_like(b, np.nan) if m == index else b for m, b in enumerate(rows.cells)
-        )
-        change = (estimate.mean - model.predict(rows.with_cells(cells)))[chosen]
+        change = (estimate.mean - model.predict(rows.without(index)))[chosen]
         observed = np.where(rows.observed[:, index], change, np.nan)
         columns[f"contribution_{name}"] = pl.Series(observed, nan_to_null=True)
     return columns

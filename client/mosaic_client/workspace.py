@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mosaic_client.disclosure import Disclosure, rows_digest
+from mosaic_client.evaluation import Evaluation
 from mosaic_client.folder import SiteFolder
 from mosaic_client.policy import Policy
 from mosaic_shared.arrays import Array, Indices
@@ -15,6 +16,7 @@ from mosaic_shared.method.features import schema_of
 from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.method.projection import Projection, WideCells
 from mosaic_shared.model.model import Model
+from mosaic_shared.model.store import load_model
 from mosaic_shared.protocol.queries import NetworkState
 from mosaic_shared.records import from_bytes, to_bytes
 from mosaic_shared.study.rows import Rows
@@ -63,8 +65,17 @@ class Workspace(Disclosure):
         """The true training rows, for what stays at the site."""
         return self.cohort.coding.recode(self.cohort.training, model.schema, model.projections)
 
-    def test(self, model: Model) -> Rows:
-        return self.cohort.coding.recode(self.cohort.test, model.schema, model.projections)
+    def evaluation(self, training_rows: int) -> Evaluation:
+        """The site's own saved model on its test rows."""
+
+        def build() -> Evaluation:
+            model, cohort = load_model(self.folder.model), self.cohort
+            rows = model.outcome.labelled(
+                cohort.coding.recode(cohort.test, model.schema, model.projections)
+            )
+            return Evaluation(model, rows, cohort.annotations, self.limits.min_count, training_rows)
+
+        return self._keep("evaluation", training_rows, build)
 
     def design_matrices(self, design: Design, outcome: Outcome) -> list[tuple[Rows, Array]]:
         """The labelled shareable rows in chunks, each with its matrix."""

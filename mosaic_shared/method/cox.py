@@ -63,16 +63,5 @@ def cox_curvature(matrix: Array, time: Array, event: Array, coef: Array) -> Curv
     return Curvature(len(time), float(deviance), gradient, Symmetric.of(hessian))
 
 
-def concordance(time: Array, event: Array, score: Array) -> tuple[float, float]:
-    """Harrell's concordant pairs, with ties in score as halves, and the comparable pairs."""
-    concordant = comparable = 0.0
-    for failed in np.array_split(np.flatnonzero(event), 1 + int(event.sum()) * len(time) // 2**22):
-        first, risk = time[failed, None], score[failed, None]
-        later = (time > first) | ((time == first) & (event == 0))
-        concordant += (later & (risk > score)).sum() + (later & (risk == score)).sum() / 2
-        comparable += later.sum()
-    return float(concordant), float(comparable)
-
-
 def _from_end(values: ArrayLike) -> Array:
     return np.cumsum(np.flip(values), dtype=float)[::-1]

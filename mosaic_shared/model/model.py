@@ -7,7 +7,7 @@ import numpy as np
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.boosting import boosted_score, tree_inputs
 from mosaic_shared.method.calibration import gap_score
-from mosaic_shared.method.cox import Baseline
+from mosaic_shared.method.cox import LEAST_HAZARD, Baseline
 from mosaic_shared.method.features import Features, schema_of
 from mosaic_shared.method.first_stage import FirstStage
 from mosaic_shared.method.intervals import NORMAL_WIDTH, Widths
@@ -72,12 +72,12 @@ class Model(Record, frozen=True):
 
     def predict(self, rows: Rows) -> Array:
         """The mean, the event's probability, each class's, or the risk by the horizon."""
-        return self._mean(self.score(rows) + self._offset(rows))
+        return self._mean(self.score(rows) + self.offset(rows))
 
     def estimate(self, rows: Rows) -> Estimate:
         """`predict`, with 90% intervals: for a new outcome if numeric, else for the probability."""
         first, leverage = self.first_stage_scores(rows)
-        score = self._calibrated(rows, first) + self._offset(rows)
+        score = self._calibrated(rows, first) + self.offset(rows)
         mean, own, name = self._mean(score), self.calibration, self.outcome.family_name
         if name in ("gaussian", "poisson"):
             widths = (own and own.widths) or Widths()
@@ -93,7 +93,7 @@ class Model(Record, frozen=True):
         if name == "survival":
             # Before a site's first event the risk is estimated as zero, but is not known to be.
             least = own.baseline.log_hazard(own.baseline.times[0]) if own and own.baseline else None
-            high = score if least is None else score + np.maximum(least - self._offset(rows), 0)
+            high = score if least is None else score + np.maximum(least - self.offset(rows), 0)
             return Estimate(mean, self._mean(score - margin), self._mean(high + margin))
         odds = np.exp(np.minimum(margin, 50))
         return Estimate(mean, *(mean * f / (1 - mean + mean * f) for f in (1 / odds, odds)))
@@ -114,12 +114,15 @@ class Model(Record, frozen=True):
             score += boosted_score(own.trees, tree_inputs(self.schema, rows, score))
         return score
 
-    def _offset(self, rows: Rows) -> Array | float:
-        if (horizon := self.outcome.horizon) is None:
-            return self.outcome.offset(rows)
+    def offset(self, rows: Rows) -> Array | float:
+        """What a count's exposure, or survival's horizon, adds to the score."""
+        horizon = self.outcome.horizon
+        return self.outcome.offset(rows) if horizon is None else self.log_hazard(horizon)
+
+    def log_hazard(self, time: Array | float) -> Array:
         if self.calibration and self.calibration.baseline:
-            return self.calibration.baseline.log_hazard(horizon)
-        return np.log(horizon / self.outcome.mean_duration)
+            return self.calibration.baseline.log_hazard(time)
+        return np.log(np.maximum(time / self.outcome.mean_duration, LEAST_HAZARD))
 
     def _mean(self, score: Array) -> Array:
         mean = self.outcome.family.mean(score)

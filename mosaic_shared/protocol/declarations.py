@@ -1,5 +1,8 @@
 """What a site says in its own name, unmasked."""
 
+from msgspec import field
+
+from mosaic_shared.evaluation.metrics import Metrics
 from mosaic_shared.records import Record
 from mosaic_shared.study.settings import FamilyName, KindName
 
@@ -31,3 +34,13 @@ class Description(Record, frozen=True):
     min_count: int  # the site's limits, which the coordinator must heed too
     min_sites: int
     classes: tuple[str, ...] = ()  # those of a multiclass outcome that are common here
+
+
+class SiteResults(Record, frozen=True):
+    """All is empty from a site that does not share its metrics."""
+
+    shared: bool = False
+    first_stage: Metrics = field(default_factory=Metrics)
+    calibrated: Metrics = field(default_factory=Metrics)
+    patterns: dict[str, int] = field(default_factory=dict)  # among the coarsened training rows
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each subgroup's common ones

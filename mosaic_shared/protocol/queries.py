@@ -10,12 +10,13 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.evaluation.scored import Yardstick
+from mosaic_shared.evaluation.totals import Cells, EvaluationSums
 from mosaic_shared.method.curvature import Curvature
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.distributions import BINS, PowerSums, Ruler
 from mosaic_shared.method.features import Features
 from mosaic_shared.method.first_stage import GroupedRidge
-from mosaic_shared.method.metrics import Metrics, Tally
 from mosaic_shared.method.moments import PairSums
 from mosaic_shared.method.neural.encoder import Architecture
 from mosaic_shared.method.neural.objective import LossSums
@@ -24,7 +25,7 @@ from mosaic_shared.method.projection import Projection, Sketch, Vocabulary
 from mosaic_shared.method.representation import Representation
 from mosaic_shared.method.weighting import NoiseSums, Weighting
 from mosaic_shared.model.model import Model
-from mosaic_shared.protocol.declarations import Description
+from mosaic_shared.protocol.declarations import Description, SiteResults
 from mosaic_shared.records import Record
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import FamilyName
@@ -224,24 +225,24 @@ class ResidualNoise(SumQuery[NoiseSums], frozen=True):
         return NoiseSums.of(np.zeros(0), np.zeros(0))
 
 
-class Calibrate(DeclarationQuery[Metrics], frozen=True):
+class Calibrate(DeclarationQuery[SiteResults], frozen=True):
     purpose = "calibrating at each site"
-    declares = Metrics
+    declares = SiteResults
 
     model: Model
+    training_rows: int  # at all sites
+    labelled_rows: int
 
 
-class Evaluate(SumQuery[tuple[Tally, ...]], frozen=True):
-    """Tallies of each site's calibrated model: each pattern's, the rest's, and all rows'."""
-
+class Evaluate(SumQuery[EvaluationSums], frozen=True):
     purpose = "evaluating on the test rows"
 
-    outcome: Outcome
-    patterns: Mask
+    yardstick: Yardstick
+    cells: Cells
+    modalities: int
 
-    def zeros(self) -> tuple[Tally, ...]:
-        nobody = np.zeros((0, *self.outcome.score_shape))
-        return (Tally.of(self.outcome, nobody, nobody),) * (len(self.patterns) + 2)
+    def zeros(self) -> EvaluationSums:
+        return EvaluationSums.zeros(self.yardstick, self.cells, self.modalities)
 
 
 Query = (

@@ -35,3 +35,9 @@ def pattern_indices(observed: Mask, listed: Mask) -> Indices:
     for pattern, members in by_pattern(observed):
         indices[members] = places.get(pattern.tobytes(), len(listed))
     return indices
+
+
+def pattern_counts(observed: Mask, modalities: Sequence[str]) -> dict[str, int]:
+    """The rows with each pattern, commonest first."""
+    groups = sorted(by_pattern(observed), key=lambda group: -len(group[1]))
+    return {pattern_name(pattern, modalities): len(members) for pattern, members in groups}

@@ -57,6 +57,11 @@ class Rows:
     def with_cells(self, cells: tuple[Array, ...]) -> "Rows":
         return Rows.of(cells, self.outcome, self.patient, self.duration, self.subject)
 
+    def without(self, modality: int) -> "Rows":
+        cells = list(self.cells)
+        cells[modality] = np.full_like(cells[modality], np.nan)
+        return self.with_cells(tuple(cells))
+
     @property
     def subjects(self) -> Indices:
         return np.arange(len(self)) if self.subject is None else self.subject

@@ -166,6 +166,16 @@ class Settings(Record, frozen=True):
     prediction_time: Annotated[
         str, doc("The column of labels.csv after whose time no event or note is used.")
     ] = "prediction_time"
+    subgroups: Annotated[
+        Names, doc("Columns or rules, such as sex or 'age >= 65', to report the metrics by.")
+    ] = ()
+    baseline: Annotated[
+        str | None, doc("A column with an existing score, such as APACHE, to compare with.")
+    ] = None
+    threshold: Annotated[
+        Annotated[float, Meta(gt=0, lt=1)], doc("The risk at which F1 and net benefit are given.")
+    ] = 0.5
+    report: Annotated[bool, doc("Whether to write the HTML reports.")] = True
     privacy: Privacy = Privacy()
     reading: Reading = field(default_factory=Reading)
     wide: Wide = Wide()

@@ -1,12 +1,15 @@
 """What a study found: the contents of metrics.json."""
 
+import platform
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 import yaml
 
+from mosaic_shared.evaluation.characteristics import Characteristic
+from mosaic_shared.evaluation.metrics import Comparison, Performance
 from mosaic_shared.files import write_atomically
-from mosaic_shared.method.metrics import Metrics
 from mosaic_shared.method.neural.objective import Losses
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import save_model
@@ -28,7 +31,9 @@ class TrainingStep(Record, frozen=True):
     kept: bool = False
 
 
-class Results(Record, frozen=True, kw_only=True):
+class Results(Performance, frozen=True, kw_only=True):
+    """At its top level, the `Performance` of the sites' calibrated models."""
+
     format_version: int = 1
     run: str
     rounds: int
@@ -39,17 +44,32 @@ class Results(Record, frozen=True, kw_only=True):
     event_level: str | None
     classes: tuple[str, ...]
     horizon: float | None
+    sites: int
+    evaluated_sites: int  # whose test rows are in the totals
+    min_count: int  # the strictest site's
     ineligible: dict[str, int]  # subjects removed by each eligibility rule, in turn
     training_rows: int
     labelled_rows: int
-    overall: Metrics
-    by_site: dict[str, Metrics]
-    by_pattern: dict[str, Metrics]
+    labelled_patients: int
+    outcome_mean: float  # among the labelled training rows; for survival, of the event
+    first_stage: Performance  # of the coordinator's model
+    baseline: Comparison | None
+    contributions: dict[str, Comparison]  # the coordinator's model with and without each modality
+    presence: dict[str, float]  # the share of training rows with each modality
+    patterns_by_site: dict[str, dict[str, int]]  # training rows, at the sites that share
+    table_one: list[Characteristic]
     ranks: dict[str, CodeRanks]
     loss_curve: list[TrainingStep]
     penalties: dict[str, float]
     deviance_by_step: list[float]
     notes: list[str]
+    privacy_notes: list[str]  # those of `notes` that tell what the privacy rules cost
+    versions: dict[str, str]
+
+
+def versions() -> dict[str, str]:
+    libraries = ("mosaic-fl", "numpy", "scipy", "polars", "lightgbm", "torch", "flwr")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
 
 
 def save_run(model: Model, results: Results, receipts: dict[str, Receipt], folder: Path) -> None:

@@ -3,19 +3,17 @@
 import time
 
 import numpy as np
+from msgspec.structs import asdict
 
+from mosaic_server.evaluation import evaluate
 from mosaic_server.federation import Federation
 from mosaic_server.first_stage import fit_first_stage
 from mosaic_server.privacy import width_notes
 from mosaic_server.representation import learn_design
-from mosaic_server.results import CodeRanks, Results
-from mosaic_server.survey import Survey, survey
-from mosaic_shared.method.metrics import Metrics
+from mosaic_server.results import CodeRanks, Results, versions
+from mosaic_server.survey import survey
+from mosaic_shared.evaluation.characteristics import table_one
 from mosaic_shared.model.model import Model
-from mosaic_shared.protocol.queries import Calibrate, Evaluate
-from mosaic_shared.study.patterns import pattern_name
-
-EVALUATED_PATTERNS = 30
 
 
 def run_study(federation: Federation) -> tuple[Model, Results]:
@@ -27,9 +25,9 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
     model = Model(
         federation.settings, found.outcome, fit.first_stage, presence, None, found.projections
     )
-    by_site = federation.declarations(Calibrate(model))
-    overall, by_pattern = _evaluate(federation, found, model)
+    tested = evaluate(federation, found, model)
 
+    cost = [*found.privacy_notes, *width_notes(design, found.labelled_rows, found.min_count)]
     layout = design.representation.layout
     ranks = map(CodeRanks, layout.shared, layout.specific)
     return model, Results(
@@ -42,30 +40,26 @@ def run_study(federation: Federation) -> tuple[Model, Results]:
         event_level=model.outcome.event_level,
         classes=model.outcome.classes,
         horizon=model.outcome.horizon,
+        sites=len(federation.study.sites),
+        evaluated_sites=tested.evaluated_sites,
+        min_count=found.min_count,
         ineligible=found.ineligible,
         training_rows=found.rows,
         labelled_rows=found.labelled_rows,
-        overall=overall,
-        by_site=by_site,
-        by_pattern=by_pattern,
+        labelled_patients=found.labelled_patients,
+        outcome_mean=model.outcome.centre + model.outcome.scale * found.mean_target,
+        **asdict(tested.calibrated),
+        first_stage=tested.first_stage,
+        baseline=tested.baseline,
+        contributions=tested.contributions,
+        presence=dict(zip(model.schema.names, presence.tolist(), strict=True)),
+        patterns_by_site=tested.patterns_by_site,
+        table_one=table_one(found.features),
         ranks=dict(zip(model.schema.names, ranks, strict=True)),
         loss_curve=loss_curve,
         penalties=fit.penalties,
         deviance_by_step=fit.deviances,
-        notes=[
-            *found.notes,
-            *width_notes(design, found.labelled_rows, found.min_count),
-            *fit.notes,
-        ],
+        notes=[*found.notes, *cost, *fit.notes],
+        privacy_notes=cost,
+        versions=versions(),
     )
-
-
-def _evaluate(
-    federation: Federation, found: Survey, model: Model
-) -> tuple[Metrics, dict[str, Metrics]]:
-    patterns, outcome = found.patterns[:EVALUATED_PATTERNS], model.outcome
-    *tallies, overall = federation.total(Evaluate(outcome, patterns))
-    names = [*(pattern_name(pattern, model.schema.names) for pattern in patterns), "other patterns"]
-    least = found.min_count
-    by_pattern = {name: t.metrics(outcome, least) for name, t in zip(names, tallies, strict=True)}
-    return overall.metrics(outcome, least), by_pattern

@@ -37,6 +37,7 @@ class Survey:
     projections: dict[str, Projection]
     ineligible: dict[str, int]  # by rule
     notes: list[str]
+    privacy_notes: list[str]
 
 
 def survey(federation: Federation) -> Survey:
@@ -60,7 +61,7 @@ def survey(federation: Federation) -> Survey:
     if outcome.family_name == "poisson":  # each row weighs as much as its count
         federation.expect_rows(round(sums.rows * max(found.ruler.centre[-1], 1)))
     labelled_rows = round(found.counts[-1].sum())
-    notes = [*agreed.notes, *privacy_notes(federation.study, agreed.sole_holders, sums)]
+    notes = list(agreed.notes)
     notes += [
         f"Nothing in {name} is common enough at any site to share, so only its presence is used."
         for name, vocabulary in agreed.vocabularies.items()
@@ -84,6 +85,7 @@ def survey(federation: Federation) -> Survey:
         projections,
         dict(zip(settings.eligibility, map(round, sums.ineligible), strict=True)),
         notes,
+        privacy_notes(federation.study, agreed.sole_holders, sums),
     )
 
 

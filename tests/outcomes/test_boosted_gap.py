@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from numpy.testing import assert_allclose
 
-from mosaic_client.evaluation import scored_test_rows
+from mosaic_client.evaluation import metrics_of
 from mosaic_shared.model.calibrating import calibrated
 from mosaic_shared.model.store import load_model
 from tests.mosaic.test_cli import WITHOUT_TORCH
@@ -41,7 +41,7 @@ def test_it_lowers_the_loss_of_new_patients_in_every_family(study, tmp_path, cli
     assert model.calibration.trees
     linear = replace(model, calibration=replace(model.calibration, trees=None))
     new = training_rows(model, write_site(interacting(family, seed=1), tmp_path / "later"))
-    better, worse = (scored_test_rows(m, new).tally().metrics(m.outcome) for m in (model, linear))
+    better, worse = (metrics_of(m, new) for m in (model, linear))
     if family == "survival":
         assert better.c_index > worse.c_index + 0.03
     else:
@@ -59,7 +59,7 @@ def test_it_does_no_harm_where_the_truth_is_linear(tmp_path):
     linear = replace(model, calibration=replace(model.calibration, trees=None))
     later = write_site(cohort("gaussian", rows=4000, sites=1, seed=1), tmp_path / "later")
     new = training_rows(model, later)
-    boosted, plain = (scored_test_rows(m, new).tally().deviance for m in (model, linear))
+    boosted, plain = (metrics_of(m, new).mse for m in (model, linear))
     assert boosted < 1.01 * plain
 
 

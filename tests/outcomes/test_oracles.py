@@ -7,7 +7,8 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.linalg import orth
 
-from mosaic_shared.method.cox import Baseline, concordance
+from mosaic_shared.evaluation.pairs import concordance
+from mosaic_shared.method.cox import Baseline
 from mosaic_shared.model.store import load_model
 from tests.outcomes.cohorts import CLASSES, cohort, model_at, run, training_rows, write_site
 

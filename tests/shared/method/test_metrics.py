@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics as oracle
 
-from mosaic_shared.method.metrics import Tally
+from mosaic_shared.evaluation.metrics import Tally
 from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.protocol.statistics import add
 

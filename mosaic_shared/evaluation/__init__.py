@@ -1,0 +1,1 @@
+"""How well a model predicts: sums that add over sites, and the figures that follow from them."""
