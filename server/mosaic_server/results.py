@@ -35,6 +35,7 @@ class Results(Performance, frozen=True, kw_only=True):
     """At its top level, the `Performance` of the sites' calibrated models."""
 
     format_version: int = 1
+    validation: bool = False  # a frozen model on new rows, which the counts then describe
     run: str
     rounds: int
     bytes_sent: int
