@@ -36,7 +36,8 @@ def calibrate(
         raise SettingsError("calibration.enabled=false leaves nothing to do. Leave it out.")
     model = replace(given, settings=settings)
     warnings = score_folder(model, data, settings.reading, accept_units=accept_units).warnings
-    cohort = read_cohort(data, replace(settings, family=model.outcome.family_name), model.schema)
+    plain = replace(settings, family=model.outcome.family_name, subgroups=(), baseline=None)
+    cohort = read_cohort(data, plain, model.schema)
     training, test = (
         cohort.coding.recode(r, model.schema, model.projections)
         for r in (cohort.training, cohort.test)

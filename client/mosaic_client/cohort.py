@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from mosaic_client.coding import Coding, all_ids, code_sources, positions
 from mosaic_client.labels import patient_hashes, read_labels
-from mosaic_client.layout import read_site
+from mosaic_client.layout import SiteFiles, read_site
 from mosaic_client.layout.sources import Removed
 from mosaic_client.tables import Table
 from mosaic_shared.arrays import Array, Indices, Mask
-from mosaic_shared.errors import DataError
+from mosaic_shared.errors import DataError, SettingsError
 from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Settings
@@ -49,6 +50,13 @@ def read_cohort(folder: Path, settings: Settings, known: Schema | None = None) -
     """With a model's `known` schema, only its files are read, and its columns keep their kind."""
     files = read_site(folder, settings, known)
     labels = read_labels(files.labels, settings) if files.labels else None
+    if settings.baseline and (
+        settings.family == "multiclass" or (labels and labels.outcomes.classes)
+    ):
+        raise SettingsError(
+            "baseline= is one score, which cannot predict several classes. Leave it out, or name "
+            "one class as the event with event_level=LEVEL."
+        )
     tables = [source.table for source in files.sources.values()]
     ids = all_ids([*tables, *([labels.table] if labels else [])])
     coding, cells = code_sources(files.sources, ids, settings)
@@ -82,7 +90,18 @@ def read_cohort(folder: Path, settings: Settings, known: Schema | None = None) -
         tuple(notes),
         labels.outcomes.classes if labels else (),
         files.ineligible,
+        _annotations(files, ids, settings),
     )
+
+
+def _annotations(files: SiteFiles, ids: pl.Series, settings: Settings) -> Annotations:
+    subgroups = {
+        text: each.of(ids).cast(pl.String).fill_null(each.otherwise).to_numpy().astype(str)
+        for text, each in files.subgroups.items()
+    }
+    if not settings.baseline:
+        return Annotations(subgroups)
+    return Annotations(subgroups, files.baseline.of(ids).cast(pl.Float64).to_numpy())
 
 
 def _unmatched_ids(labels: Table, matched: Mask, subjects: int) -> list[str]:

@@ -11,7 +11,7 @@ from mosaic_client.coding import Coding
 from mosaic_client.cohort import Cohort, read_cohort
 from mosaic_client.description import describe
 from mosaic_client.kinds.codes import LEVEL_MARK
-from mosaic_client.layout import rule_columns
+from mosaic_client.layout import annotation_columns, rule_columns
 from mosaic_client.policy import POLICY_FILE, Policy
 from mosaic_client.releases import Release
 from mosaic_shared.arrays import Indices, Mask
@@ -38,11 +38,10 @@ class Disclosure:
         self.coarsened = shareable_rows(
             self.cohort, policy, self.limits, settings.event is not None
         )
+        named = [*settings.label_columns, *rule_columns(settings), *annotation_columns(settings)]
         self.notes = [
             *self.cohort.notes,
-            *policy.notes(
-                [*settings.label_columns, *rule_columns(settings), *self.cohort.schema.columns]
-            ),
+            *policy.notes([*named, *self.cohort.schema.columns]),
             *notes_on(self.coarsened, self.cohort, self.limits),
         ]
 
@@ -174,4 +173,7 @@ def rows_digest(cohort: Cohort, shareable: Rows) -> bytes:
     for cells, outcome, patient in parts:
         for array in (*cells, outcome, patient):
             digest.update(np.ascontiguousarray(array).data)
+    for annotation in (*cohort.annotations.subgroups.values(), cohort.annotations.baseline):
+        if annotation is not None:
+            digest.update(annotation[cohort.test.subjects].tobytes())
     return digest.digest()

@@ -8,7 +8,7 @@ import msgspec
 import yaml
 from msgspec.structs import astuple
 
-from mosaic_client.layout import rule_columns
+from mosaic_client.layout import annotation_columns, rule_columns
 from mosaic_shared.errors import PolicyError
 from mosaic_shared.method.neural.encoder import Branch
 from mosaic_shared.protocol.queries import Query
@@ -80,6 +80,12 @@ class Policy(Record, frozen=True):
             raise PolicyError(
                 f"An eligibility rule reads {barred[0]!r}, which is not among the columns that "
                 f"this site's {POLICY_FILE} allows. Add it to `columns`, or drop the rule.",
+                "settings",
+            )
+        if barred := [name for name in annotation_columns(settings) if not self.allows(name)]:
+            raise PolicyError(
+                f"`subgroups` or `baseline` reads {barred[0]!r}, which is not among the columns "
+                f"that this site's {POLICY_FILE} allows. Add it to `columns`, or leave it out.",
                 "settings",
             )
         named = {*settings.neural.modules.values(), *_modules(query)}

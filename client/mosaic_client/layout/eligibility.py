@@ -36,6 +36,7 @@ class Rule:
     column: str
     test: str
     values: tuple[str, ...]
+    use: str = "eligibility"
 
 
 def rule_columns(settings: Settings) -> tuple[str, ...]:
@@ -43,22 +44,27 @@ def rule_columns(settings: Settings) -> tuple[str, ...]:
     return tuple(dict.fromkeys(parse_rule(text).column for text in settings.eligibility))
 
 
-def parse_rule(text: str) -> Rule:
+def reads_as_rule(text: str) -> bool:
+    """Whether `text` is meant as a rule, well formed or not."""
+    forms = (*FORMS, r".*(?:[<>=]|\sin\s*\[).*")
+    return any(re.fullmatch(form, text.strip(), re.IGNORECASE) for form in forms)
+
+
+def parse_rule(text: str, use: str = "eligibility") -> Rule:
     matches = (re.fullmatch(form, text.strip(), re.IGNORECASE) for form in FORMS)
     if not (match := next(filter(None, matches), None)):
         raise SettingsError(
-            f"The eligibility rule {text!r} is not understood. Write one test a rule, such as "
+            f"The {use} rule {text!r} is not understood. Write one test a rule, such as "
             "'age >= 18', 'sex == f', 'ward in [a,b]', 'bmi is known' or 'first admitted'."
         )
     test, written = match["test"].lower(), match.groupdict().get("values")
     values = [written] if written else []
     if written and test == "in":
         values = re.findall(rf"{QUOTED}|[^,\s][^,]*", written)
-    rule = Rule(text, _unquoted(match["column"]), test, tuple(map(_unquoted, values)))
+    rule = Rule(text, unquoted(match["column"]), test, tuple(map(unquoted, values)), use)
     if test in ORDERS and not any(form.fullmatch(rule.values[0]) for form in (NUMBER, ISO_DATE)):
         raise SettingsError(
-            f"The eligibility rule {text!r} needs a number, or a date such as 2024-01-31, "
-            f"after {test}."
+            f"The {use} rule {text!r} needs a number, or a date such as 2024-01-31, after {test}."
         )
     return rule
 
@@ -75,16 +81,16 @@ def eligible_ids(
             table, column = _holder(folder, rule, contents.ruling)
             table = table.take(table.ids.is_in(ids.implode()).arg_true())
             if rule.test in ("first", "last"):
-                passed = _extremes(rule, table, column, labels, findings)
+                passed = extremes(rule, table, column, labels, findings)
             else:
-                passed = table.ids.filter(_meets(rule, table, column))
+                passed = table.ids.filter(meets(rule, table, column))
             gone = ids.filter(~ids.is_in(passed.implode()))
             removed.append(Removed(len(gone), _patients(gone, labels).n_unique()))
             ids = passed
     return ids, tuple(removed)
 
 
-def _unquoted(text: str) -> str:
+def unquoted(text: str) -> str:
     text = text.strip()
     return text[1:-1] if re.fullmatch(QUOTED, text) else text
 
@@ -104,7 +110,7 @@ def _holder(folder: Path, rule: Rule, tables: Sequence[Table]) -> tuple[Table, s
     return found[0]
 
 
-def _meets(rule: Rule, table: Table, column: str) -> pl.Series:
+def meets(rule: Rule, table: Table, column: str) -> pl.Series:
     """Null, which fails, where the cell is missing."""
     cells = table.cells[column]
     if rule.test == "known" or not cells.count():
@@ -116,7 +122,7 @@ def _meets(rule: Rule, table: Table, column: str) -> pl.Series:
         if are_dates != is_date:
             raise DataError(
                 f"{table.path}, column {column!r}: it holds {'dates' if are_dates else 'numbers'}, "
-                f"but the eligibility rule {rule.text!r} does not. Correct the rule."
+                f"but the {rule.use} rule {rule.text!r} does not. Correct the rule."
             )
         ordered: pl.Series = ORDERS[rule.test](values, limit[0])
         return ordered
@@ -128,7 +134,7 @@ def _meets(rule: Rule, table: Table, column: str) -> pl.Series:
     return ~equal if rule.test == "!=" else equal
 
 
-def _extremes(
+def extremes(
     rule: Rule, table: Table, column: str, labels: Table | None, findings: Findings
 ) -> pl.Series:
     rows = pl.DataFrame({"id": table.ids, "value": table.times(column)[0]}).drop_nulls()

@@ -28,7 +28,7 @@ def read_files(
     *,
     scoring: bool,
 ) -> Contents:
-    """`ruled` names the columns that eligibility rules read."""
+    """`ruled` names the columns that eligibility rules, subgroups and the baseline read."""
     files = table_files(folder)
     findings.notes += unread_tables(folder, files)
     headers = _headers(files, settings, known, findings, scoring=scoring)

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import polars as pl
+from msgspec.structs import replace
 
+from mosaic_client.layout.annotations import annotation_columns, read_annotations
 from mosaic_client.layout.eligibility import eligible_ids, parse_rule
 from mosaic_client.layout.files import read_files
 from mosaic_client.layout.findings import Findings
@@ -23,29 +25,35 @@ def read_site(
     """Read a site's folder, or raise one `DataError` with a line for each problem.
 
     With a model's `known` schema, only its modalities are read, each as its kind. With `scoring`,
-    no rule applies, and the labels give the prediction times and are not returned.
+    no rule, subgroup or baseline applies, and the labels only give the prediction times.
     """
-    rules = [] if scoring else [parse_rule(text) for text in settings.eligibility]
+    if scoring:
+        settings = replace(settings, eligibility=(), subgroups=(), baseline=None)
+    rules = [parse_rule(text) for text in settings.eligibility]
+    ruled = [*(rule.column for rule in rules), *annotation_columns(settings)]
     findings = Findings()
     if is_meds(folder):
         contents = read_meds(folder, settings, known, findings, scoring=scoring)
     else:
-        ruled = [rule.column for rule in rules]
         contents = read_files(folder, settings, known, ruled, findings, scoring=scoring)
     sources, labels = dict(sorted(contents.sources.items())), contents.labels
     if not sources and not findings.problems:
         raise _nothing_to_read(folder, known, findings)
 
     ineligible: tuple[Removed, ...] = ()
+    ruling = contents.ruling
     # A rule's column may be in a file that could not be read.
     if rules and not findings.problems:
         ids, ineligible = eligible_ids(folder, contents, rules, findings)
         sources = {name: Source(s.kind, _among(s.table, ids)) for name, s in sources.items()}
         labels = labels and _among(labels, ids)
+        ruling = [_among(table, ids) for table in ruling]
+    subgroups, baseline = read_annotations(folder, ruling, labels, settings, findings)
     if not known:
         findings.problems += beyond_limits(sources)
     findings.raise_problems()
-    return SiteFiles(sources, labels, ineligible, tuple(dict.fromkeys(findings.notes)))
+    notes = tuple(dict.fromkeys(findings.notes))
+    return SiteFiles(sources, labels, ineligible, notes, subgroups, baseline)
 
 
 def _among(table: Table, ids: pl.Series) -> Table:

@@ -1,7 +1,9 @@
 """What a site's files hold, whichever way they are laid out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import polars as pl
 
 from mosaic_client.tables import Table
 from mosaic_shared.study.settings import KindName
@@ -29,11 +31,27 @@ class Removed(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Annotated:
+    """A value for some ids. By default, for none."""
+
+    ids: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    values: pl.Series = field(default_factory=pl.Series)
+    otherwise: str = ""  # a subgroup's level for any other id
+
+    def of(self, ids: pl.Series) -> pl.Series:
+        """Null where an id has no value."""
+        own = pl.DataFrame({"id": self.ids, "value": self.values})
+        return ids.to_frame("id").join(own, on="id", how="left", maintain_order="left")["value"]
+
+
+@dataclass(frozen=True)
 class SiteFiles:
     sources: dict[str, Source]  # by name in lower case, sorted; eligible subjects only
     labels: Table | None  # all text, but for what the file's own format types
     ineligible: tuple[Removed, ...]  # by each eligibility rule, in turn
     notes: tuple[str, ...]  # for the site's eyes only
+    subgroups: dict[str, Annotated] = field(default_factory=dict)  # by the setting's text
+    baseline: Annotated = field(default_factory=Annotated)
 
 
 @dataclass(frozen=True)
@@ -42,4 +60,4 @@ class Contents:
 
     sources: dict[str, Source]
     labels: Table | None
-    ruling: list[Table]  # one row an id, with the columns that eligibility rules may read
+    ruling: list[Table]  # one row an id, with the columns that rules and annotations read
