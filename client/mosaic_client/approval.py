@@ -3,8 +3,11 @@
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from mosaic_client.folder import SiteFolder
 from mosaic_client.ledger import Event
+from mosaic_client.policy import Policy
 from mosaic_shared.errors import MosaicError, PolicyError
 from mosaic_shared.study.documents import Document, load_document, save_document
 from mosaic_shared.study.terms import Study
@@ -18,6 +21,10 @@ class Approval(Document, frozen=True):
     given: date
     expires: date  # its last day
     overridden: tuple[str, ...] = ()  # risks of a rerun that the officer accepts
+    share_metrics: bool = True
+
+    def narrowed(self, policy: Policy) -> Policy:
+        return replace(policy, share_metrics=policy.share_metrics and self.share_metrics)
 
 
 def today() -> date:
@@ -32,9 +39,12 @@ def approve(
     days: int,
     overridden: tuple[str, ...] = (),
     reason: str = "",
+    *,
+    share_metrics: bool = True,
 ) -> Approval:
-    approval = Approval(study, by, today(), today() + timedelta(days), overridden)
+    approval = Approval(study, by, today(), today() + timedelta(days), overridden, share_metrics)
     decision = f"{by} approved the study, with {', '.join(study.sites)}, until {approval.expires}"
+    decision += f", {'allowing' if share_metrics else 'declining'} the sharing of metrics"
     if overridden:
         decision += f", and overrode the rerun rule ({'; '.join(overridden)}) because: {reason}"
     with folder.lock():
@@ -58,6 +68,10 @@ def withdraw(folder: SiteFolder, name: str, by: str, run: str | None = None) -> 
 
 def approvals(folder: SiteFolder) -> list[Approval]:
     return [load_document(path, Approval) for path in sorted(folder.approvals.glob("*.json"))]
+
+
+def declined_metrics(folder: SiteFolder, study: Study) -> bool:
+    return any(each.study == study and not each.share_metrics for each in approvals(folder))
 
 
 def valid_approval(folder: SiteFolder, study: Study) -> Approval:

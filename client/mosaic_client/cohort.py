@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mosaic_client.coding import Coding, all_ids, code_sources, positions
 from mosaic_client.labels import patient_hashes, read_labels
 from mosaic_client.layout import SiteFiles, read_site
+from mosaic_client.layout.names import find
 from mosaic_client.layout.sources import Removed
 from mosaic_client.tables import Table
 from mosaic_shared.arrays import Array, Indices, Mask
@@ -40,14 +41,20 @@ class Cohort:
     classes: tuple[str, ...] = ()
     ineligible: tuple[Removed, ...] = ()
     annotations: Annotations = field(default_factory=Annotations)
+    marked_train: bool = False  # whether a test row has the split 'train', as `all_test` allows
 
     @property
     def schema(self) -> Schema:
         return self.coding.schema
 
 
-def read_cohort(folder: Path, settings: Settings, known: Schema | None = None) -> Cohort:
-    """With a model's `known` schema, only its files are read, and its columns keep their kind."""
+def read_cohort(
+    folder: Path, settings: Settings, known: Schema | None = None, *, all_test: bool = False
+) -> Cohort:
+    """With a model's `known` schema, only its files are read, and its columns keep their kind.
+
+    With `all_test`, every labelled row is a test row, whatever its split.
+    """
     files = read_site(folder, settings, known)
     labels = read_labels(files.labels, settings) if files.labels else None
     if settings.baseline and (
@@ -76,12 +83,15 @@ def read_cohort(folder: Path, settings: Settings, known: Schema | None = None) -
         )
         if labels.outcomes.durations is not None:
             rows.durations[where] = labels.outcomes.durations
-        notes += _unmatched_ids(labels.table, has_data[where], int(has_data.sum()))
+        notes += _unmatched_ids(labels.table, has_data[where], int(has_data.sum()), all_test)
         notes += (
             [] if labels.outcomes.classes else _doubts_of_kind(labels.outcomes.values, settings)
         )
     else:
         notes.append("There is no labels.csv; this site's rows train the representation only.")
+    has_split = labels is not None and find(labels.table.cells.columns, "split") is not None
+    marked_train = all_test and has_split and bool((has_data & ~test & ~np.isnan(outcome)).any())
+    test |= all_test
     return Cohort(
         coding,
         rows.take(has_data & ~test),
@@ -91,6 +101,7 @@ def read_cohort(folder: Path, settings: Settings, known: Schema | None = None) -
         labels.outcomes.classes if labels else (),
         files.ineligible,
         _annotations(files, ids, settings),
+        marked_train,
     )
 
 
@@ -104,7 +115,7 @@ def _annotations(files: SiteFiles, ids: pl.Series, settings: Settings) -> Annota
     return Annotations(subgroups, files.baseline.of(ids).cast(pl.Float64).to_numpy())
 
 
-def _unmatched_ids(labels: Table, matched: Mask, subjects: int) -> list[str]:
+def _unmatched_ids(labels: Table, matched: Mask, subjects: int, all_test: bool) -> list[str]:
     if len(matched) and subjects and not matched.any():
         raise DataError(
             f"{labels.path}, column 'id': no id occurs in a modality file. Ids are text and must "
@@ -118,7 +129,8 @@ def _unmatched_ids(labels: Table, matched: Mask, subjects: int) -> list[str]:
             f"file (the first is in row {row})."
         )
     if unlisted := subjects - int(matched.sum()):
-        notes.append(f"{unlisted} ids are not in labels.csv; they train the representation only.")
+        fate = "are not evaluated" if all_test else "train the representation only"
+        notes.append(f"{unlisted} ids are not in labels.csv; they {fate}.")
     return notes
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from mosaic_client.coding import Coding
@@ -56,6 +57,10 @@ class Disclosure:
                     cells, rows.take(present), self.limits.min_count, parents
                 )
         return Coding(schema, wide)
+
+    def keep_metrics(self) -> None:
+        """As under the policy `share_metrics: false`."""
+        self.limits = msgspec.structs.replace(self.limits, share_metrics=False)
 
     def description(self) -> Description:
         return describe(self.cohort, self.coarsened.rows, self.coarse_coding, self.limits)

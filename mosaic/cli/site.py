@@ -91,13 +91,20 @@ def approve(
     override_rerun: Annotated[
         str, typer.Option(metavar="REASON", help="Accept that this run is too like an earlier one.")
     ] = "",
+    share_metrics: Annotated[
+        bool | None,
+        typer.Option(
+            "--share-metrics/--no-share-metrics",
+            help="Whether to report on the site's test rows. Otherwise asked; --yes alone shares.",
+        ),
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Approve without being asked.")] = False,
 ) -> None:
     """Show what the coordinator's STUDY file would take from SITE, then ask for approval.
 
     Nothing is sent. The approval covers one run, with exactly these settings and this roster.
     """
-    from mosaic.deployment.review import dry_run
+    from mosaic.deployment.review import dry_run, show_rerun_risks
     from mosaic.display import say
     from mosaic_client import approval
     from mosaic_client.enrolment import Hospital
@@ -106,15 +113,29 @@ def approve(
 
     _check_named(by)
     hospital, terms = Hospital.open(site), load_document(study, Proposal).study
-    risks = dry_run(hospital, terms)
+    if yes and share_metrics is None:  # a renewal does not quietly undo a refusal
+        share_metrics = not approval.declined_metrics(hospital.folder, terms)
+    shown = dry_run(hospital, terms, share_metrics)
+    ask = share_metrics is None and shown.limits.share_metrics
+    if ask and not typer.confirm("Share this site's metrics with the consortium?", default=None):
+        shown.keep_metrics()
+    risks, shared = show_rerun_risks(hospital, terms, shown), shown.limits.share_metrics
     overridden = tuple(risks) if override_rerun.strip() else ()
     check_rerun(risks, overridden)
     if not yes:
         typer.confirm("Have you compared the study's fingerprint, and do you approve?", abort=True)
     given = approval.approve(
-        hospital.folder, hospital.name, terms, by, days, overridden, override_rerun
+        hospital.folder,
+        hospital.name,
+        terms,
+        by,
+        days,
+        overridden,
+        override_rerun,
+        share_metrics=shared,
     )
     say(f"Run {terms.run} is approved by {by}, until {given.expires}.", "bold")
+    say(f"The site's metrics {'will be shared' if shared else 'stay here'}.")
 
 
 @app.command(cls=Command)

@@ -43,16 +43,18 @@ def checked_files(data: Path, study: Study) -> Disclosure:
     return site
 
 
-def dry_run(hospital: Hospital, study: Study) -> list[str]:
-    """Show all that the study would take from a site. Returns its risks as a rerun."""
+def dry_run(hospital: Hospital, study: Study, share_metrics: bool | None) -> Disclosure:
+    """Show all that the study would take from a site. `share_metrics` is None until answered."""
     if hospital.folder.member(hospital.name) not in study.roster:
         raise MosaicError(f"The study's roster does not list {hospital.name!r} with its own key.")
     site = checked_files(hospital.data, study)
+    if share_metrics is False:
+        site.keep_metrics()
     show_terms(study)
     say("\nSaid openly, in this site's name", "bold")
     show_description(site.description())
     if site.limits.share_metrics:
-        say("  Its count of test rows, and how well the model does on them")
+        _show_metrics(study.settings, answered=share_metrics is not None)
     how = "masked, so that only totals over all sites can be read" if study.masked else "NOT masked"
     say(f"\nSums over {len(site.coarsened.rows):,} training rows, {how}", "bold")
     asked: tuple[Any, ...] = (
@@ -61,15 +63,32 @@ def dry_run(hospital: Hospital, study: Study) -> list[str]:
         *(NEURAL if study.settings.encoder == "neural" else ()),
         *FIRST_STAGE,
     )
-    for query in (*asked, *((queries.Evaluate,) if site.limits.share_metrics else ())):
+    for query in asked:
         say(f"  For {query.purpose}")
+    if site.limits.share_metrics:
+        say(f"  For {queries.Evaluate.purpose}: over the test rows, if the site shares its metrics")
     say("\nKept here", "bold")
-    for kept in ("every row and id", "the calibrated model", *site.coarsened.withheld):
+    metrics = () if site.limits.share_metrics else ("all metrics and sums of the test rows",)
+    for kept in ("every row and id", "the calibrated model", *metrics, *site.coarsened.withheld):
         say(f"  {kept[0].upper()}{kept[1:]}")
-    risks = rerun_risks(hospital.folder, site.release(study), site.limits)
-    for warning in (*_weaknesses(study, site.limits), *(f"As a rerun, {r}." for r in risks)):
+    for warning in _weaknesses(study, site.limits):
         alert("Warning", warning)
+    return site
+
+
+def show_rerun_risks(hospital: Hospital, study: Study, site: Disclosure) -> list[str]:
+    risks = rerun_risks(hospital.folder, site.release(study), site.limits)
+    for risk in risks:
+        alert("Warning", f"As a rerun, {risk}.")
     return risks
+
+
+def _show_metrics(settings: Settings, *, answered: bool) -> None:
+    say(f"\nIts metrics, also said openly{'' if answered else ', if you agree below'}", "bold")
+    say("  Its count of test rows, and how well the model does on them, calibrated and not")
+    say("  Its count of training rows with each common pattern of modalities")
+    for subgroup in settings.subgroups:
+        say(f"  Which levels of the subgroup {subgroup!r} are common among its test rows")
 
 
 def _weaknesses(study: Study, limits: Privacy) -> list[str]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mosaic_client import approval
 from mosaic_server.refusals import SitesRefusedError
+from mosaic_server.results import load_results
 from mosaic_shared.protocol.messages import Request
 from tests import support
 from tests.federation import Deployment
@@ -40,13 +41,32 @@ def test_the_dry_run_sends_and_writes_nothing(cli, deployed, tmp_path, monkeypat
 
     deployed.propose("privacy.masking=false").succeeded()
     before = files()
-    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\nn\n"))
     declined = cli("site", "approve", tmp_path / SITE, deployed.file, "--by=Ann")
     deployed.call("check", deployed.data(SITE), "--study", deployed.file)
     assert declined.code
     assert "NOT masked" in declined.out
     assert "will read this site's own sums" in declined.err
     assert files() == before
+
+
+@pytest.mark.parametrize(("typed", "options"), [("n\ny\n", ()), ("y\n", ("--no-share-metrics",))])
+def test_a_site_may_decline_to_share_its_metrics(cli, deployed, monkeypatch, typed, options):
+    deployed.agree()
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    shown = cli("site", "approve", deployed.root / SITE, deployed.file, "--by=Ann", *options)
+    assert ("each common pattern" in shown.succeeded().out) == (not options)
+    assert "declining the sharing" in deployed.call("ledger", deployed.root / SITE / "ledger.jsonl")
+    assert "stay here" in deployed.approve(SITE).succeeded().out  # a renewal keeps the answer
+    deployed.run()
+    results = load_results(deployed.out)
+    assert results.evaluated_sites == 2
+    assert set(results.by_site) == set(results.patterns_by_site) == set(deployed.sites) - {SITE}
+
+
+def test_an_approval_cannot_loosen_the_policy(deployed):
+    (deployed.data(SITE) / "policy.yaml").write_text("share_metrics: false")
+    assert "stay here" in deployed.agree().approve(SITE, "--share-metrics").succeeded().out
 
 
 def test_an_unapproved_study_is_refused(deployed):
