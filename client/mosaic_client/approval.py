@@ -48,6 +48,16 @@ def approve(
     if overridden:
         decision += f", and overrode the rerun rule ({'; '.join(overridden)}) because: {reason}"
     with folder.lock():
+        # The rerun rule has checked and recorded the run without its test rows.
+        if (
+            share_metrics
+            and declined_metrics(folder, study)
+            and folder.release_file(study).exists()
+        ):
+            raise MosaicError(
+                f"Run {study.run} began without this site's metrics, and cannot gain them now. "
+                "Pass --no-share-metrics, or ask for a new run."
+            )
         _record(folder, name, study, decision)
         save_document(approval, _path(folder, study))
     return approval

@@ -62,6 +62,7 @@ def test_a_site_may_decline_to_share_its_metrics(cli, deployed, monkeypatch, typ
     results = load_results(deployed.out)
     assert results.evaluated_sites == 2
     assert set(results.by_site) == set(results.patterns_by_site) == set(deployed.sites) - {SITE}
+    deployed.approve(SITE, "--share-metrics").refused("cannot gain them now")
 
 
 def test_an_approval_cannot_loosen_the_policy(deployed):
