@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -173,6 +173,51 @@ def calibrate(
     for note in notes:
         display.alert("Note", note)
     display.say(f"Saved the calibrated model in {out}.")
+
+
+@app.command(cls=Command)
+def evaluate(
+    model: Folder,
+    data: SiteData,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")],
+    overrides: Overrides = None,
+    split: Annotated[
+        Literal["all", "test"], typer.Option(help="All labelled rows, or only the test rows.")
+    ] = "all",
+    accept_units: AcceptUnits = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the report, metrics and tables in DIR.")
+    ] = False,
+) -> None:
+    """Validate a saved MODEL on new labelled data, without changing it.
+
+    Needs no network, and sends nothing. Writes DIR/report.html, DIR/metrics.json and DIR/tables.
+
+    KEY=VALUE sets subgroups, baseline, threshold, horizon, report, privacy.min_count or reading.*.
+
+    \b
+    Example:
+      mosaic evaluate runs/first/model --data new --out validation subgroups=[sex]
+    """
+    from mosaic import display, validation
+
+    results, warnings = validation.validate(
+        model,
+        data,
+        out,
+        overrides or (),
+        test_only=split == "test",
+        accept_units=accept_units,
+        overwrite=overwrite,
+    )
+    cells = [("All", results.overall)]
+    for name, levels in results.by_subgroup.items():
+        cells += [(f"{name}: {level}", metrics) for level, metrics in levels.items()]
+    display.show_table("Patients", cells)
+    for warning in warnings:
+        display.alert("Warning", warning)
+    written = [name for name in validation.PRODUCTS if (out / name).exists()]
+    display.say(f"Saved in {out}: {', '.join(written)}.")
 
 
 @app.command(cls=Command)
