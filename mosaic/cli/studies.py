@@ -212,7 +212,9 @@ def evaluate(
     )
     cells = [("All", results.overall)]
     for name, levels in results.by_subgroup.items():
-        cells += [(f"{name}: {level}", metrics) for level, metrics in levels.items()]
+        cells += [
+            (f"{name}: {level}", metrics) for level, metrics in levels.items() if metrics.rows
+        ]
     display.show_table("Patients", cells)
     for warning in warnings:
         display.alert("Warning", warning)
