@@ -71,6 +71,8 @@ def progress() -> Iterator[None]:
 
 
 def show_run(run: "Run") -> None:
+    from mosaic_shared.report.formats import pattern_words
+
     results = run.results
     kind = {
         "gaussian": "continuous",
@@ -100,7 +102,7 @@ def show_run(run: "Run") -> None:
     if results.overall.rows:
         show_table("Site", [*results.by_site.items(), ("All sites", results.overall)])
         patterns = [
-            (_pattern_words(name, list(results.ranks)), metrics)
+            (pattern_words(name, list(results.ranks)), metrics)
             for name, metrics in results.by_pattern.items()
             if metrics.rows
         ]
@@ -116,15 +118,8 @@ def show_run(run: "Run") -> None:
         for note in notes:
             alert("Note", f"at {site}: {note}")
     own = "and each site's own sites/<site>/model" if run.site_notes else "and the sites' receipts"
-    say(f"Saved in {run.folder}: metrics.json, model, {own}.")
-
-
-def _pattern_words(pattern: str, modalities: list[str]) -> str:
-    """The shorter way to say a pattern, with spaces at which a line can break."""
-    absent = [name for name in modalities if f"+{name}+" not in f"+{pattern}+"]
-    if len(absent) * 2 >= len(modalities) or len(pattern) < 30:
-        return pattern.replace("+", ", ")
-    return f"all but {', '.join(absent)}" if absent else "all modalities"
+    page = "report.html, " if (run.folder / "report.html").exists() else ""
+    say(f"Saved in {run.folder}: {page}metrics.json, tables, model, {own}.")
 
 
 def show_table(title: str, cells: list[tuple[str, "Metrics"]]) -> None:

@@ -11,6 +11,7 @@ from mosaic_client.scoring import Predictions, score_folder
 from mosaic_shared.errors import MosaicError, SettingsError
 from mosaic_shared.files import write_atomically
 from mosaic_shared.model.store import load_model
+from mosaic_shared.report.spreadsheet import FORMULA, WHOLE_NUMBER
 
 HEADER = b"id,pattern,prediction"
 
@@ -59,5 +60,5 @@ def _holds_predictions(path: Path) -> bool:
 def _inert(table: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     text = pl.col(pl.String)
-    formula = text.str.contains(r"^[=+\-@]") & ~text.str.contains(r"^[+-]\d+$")
+    formula = text.str.contains(FORMULA) & ~text.str.contains(WHOLE_NUMBER)
     return table.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep())

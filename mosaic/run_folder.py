@@ -12,7 +12,15 @@ from mosaic_client.layout import is_meds
 from mosaic_server.results import Results, load_results
 from mosaic_shared.errors import DataError, MosaicError
 
-PRODUCTS = ("model", "sites", "study.yaml", "receipts.json", "metrics.json")
+PRODUCTS = (
+    "model",
+    "sites",
+    "tables",
+    "report.html",
+    "study.yaml",
+    "receipts.json",
+    "metrics.json",
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ def _publish(stage: Path, out: Path) -> None:
     """Swap the runs, or undo every move. metrics.json leaves first and arrives last."""
     replaced = [name for name in reversed(PRODUCTS) if (out / name).exists()]
     moves = [(out / name, stage / f"replaced-{name}") for name in replaced]
-    moves += [(stage / name, out / name) for name in PRODUCTS]
+    moves += [(stage / name, out / name) for name in PRODUCTS if (stage / name).exists()]
     with ExitStack() as undo:
         for source, target in moves:
             source.rename(target)

@@ -10,7 +10,7 @@ def figure(value: float | None, signed: bool = False) -> str:
     if value is None or not math.isfinite(value):
         return ABSENT
     size = abs(value)
-    digits = ".3g" if size >= 1e7 or 0 < size < 5e-4 else f",.{_decimals(size)}f"
+    digits = ".2g" if 0 < size < 5e-4 else ".3g" if size >= 1e7 else f",.{_decimals(size)}f"
     return format(value + 0.0, "+" * signed + digits).replace("-", "−")
 
 

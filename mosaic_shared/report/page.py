@@ -10,7 +10,7 @@ A template lies in the `templates` folder of the caller's package, and looks lik
     {% endblock %}
 
 macros.html documents the macros. The filters are `figure`, `count` and `percent`; the globals
-are `HEADINGS`, `PRIMARY`, `Dot`, `Line` and `pattern_words`.
+are `HEADINGS`, `PRIMARY`, `LOWER_IS_BETTER`, `Dot`, `Line` and `pattern_words`.
 """
 
 from functools import cache
@@ -38,6 +38,7 @@ def _environment(package: str) -> Environment:
     environment.globals.update(
         HEADINGS=HEADINGS,
         PRIMARY=PRIMARY,
+        LOWER_IS_BETTER=("mse", "balanced_mse", "deviance", "log_loss", "brier"),
         Dot=charts.Dot,
         Line=charts.Line,
         dot_axis=charts.dot_axis,

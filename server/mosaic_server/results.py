@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from mosaic_server.report import write_report
 from mosaic_shared.evaluation.characteristics import Characteristic
 from mosaic_shared.evaluation.metrics import Comparison, Performance
 from mosaic_shared.files import write_atomically
@@ -80,6 +81,7 @@ def save_run(model: Model, results: Results, receipts: dict[str, Receipt], folde
     study = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
     write_atomically(folder / "receipts.json", msgspec.json.encode(receipts, order="deterministic"))
     write_atomically(folder / "study.yaml", study.encode())
+    write_report(model, results, folder)
     write_atomically(folder / "metrics.json", msgspec.json.format(msgspec.json.encode(results)))
 
 
