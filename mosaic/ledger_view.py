@@ -1,6 +1,5 @@
 """A site's ledger, in words for its privacy officer."""
 
-import math
 from itertools import groupby
 from pathlib import Path
 
@@ -9,17 +8,11 @@ from rich import box, filesize
 from rich.table import Table
 
 from mosaic.display import out, plain, say
-from mosaic_client.ledger import Event, Ledger, Line
+from mosaic_client.ledger import Ledger, Line
+from mosaic_client.report import ledger_words
 from mosaic_shared.errors import LedgerError
 from mosaic_shared.privacy.identity import fingerprint
 from mosaic_shared.privacy.receipts import Receipt
-
-GLOSSARY = {
-    "masked sum": "sums over patients, legible only once added to all other sites' sums",
-    "unmasked sum": "sums over patients, which the coordinator could read",
-    "declaration": "said openly in the site's name; the ledger file holds the full text",
-    "refusal": "only the name of a rule or of a kind of error",
-}
 
 
 def show_ledger(path: Path, receipts: Path | None) -> None:
@@ -30,9 +23,8 @@ def show_ledger(path: Path, receipts: Path | None) -> None:
     for run, entries in groupby(lines, key=lambda line: line.event.run):
         _show_run(run, list(entries))
     out.line()
-    for kind in dict.fromkeys(line.event.kind for line in lines):
-        if kind in GLOSSARY:
-            say(f"{kind.capitalize()}: {GLOSSARY[kind]}.", "dim")
+    for entry in ledger_words.glossary(lines):
+        say(entry, "dim")
     total = filesize.decimal(sum(line.event.bytes for line in lines))
     agreed = " and with the coordinator's receipt" if receipts else ""
     say(
@@ -56,22 +48,12 @@ def _show_run(run: str, lines: list[Line]) -> None:
     out.line()
     say(f"{f'Run {run}' if run else 'Outside any run'}, from {lines[0].time}")
     table = Table("Round", "What for", "What left", "Size", box=box.SIMPLE_HEAD, show_edge=False)
-    for event in (line.event for line in lines if line.event.kind != "decision"):
-        cells = (str(event.round or ""), event.purpose, _what(event), filesize.decimal(event.bytes))
+    for each in ledger_words.sent(lines):
+        cells = (str(each.round or ""), each.purpose, each.what, filesize.decimal(each.bytes))
         table.add_row(*map(plain, cells))
-    for line in lines:
-        if line.event.kind == "decision":
-            say(f"{line.time}: {line.event.purpose}.")
+    for decision in ledger_words.decisions(lines):
+        say(decision)
     if table.rows:
         out.print(table)
-    for event in (line.event for line in lines):
-        for withheld in event.withheld:
-            say(f"Withheld{f' (round {event.round})' if event.round else ''}: {withheld}.")
-
-
-def _what(event: Event) -> str:
-    if event.kind == "refusal":
-        return f"refusal ({event.content['code']})"
-    if event.shapes:
-        return f"{event.kind}, {sum(map(math.prod, event.shapes)):,} numbers"
-    return event.kind
+    for withheld in ledger_words.withheld(lines):
+        say(withheld)

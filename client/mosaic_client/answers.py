@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import scipy
 
+from mosaic_client.curvature import curvature
+from mosaic_client.report.writing import write_figures
 from mosaic_client.workspace import Workspace
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.errors import ProtocolError
 from mosaic_shared.evaluation.metrics import Metrics
 from mosaic_shared.evaluation.totals import EvaluationSums
-from mosaic_shared.method.cox import cox_curvature
 from mosaic_shared.method.curvature import Curvature
 from mosaic_shared.method.distributions import PowerSums
 from mosaic_shared.method.features import one_hot, schema_of
@@ -150,16 +151,11 @@ def _curvatures(query: queries.Curvatures, site: Workspace) -> tuple[Curvature, 
     outcome = query.outcome
 
     def sums(rows: Rows, matrix: Array) -> tuple[Curvature, ...]:
-        target, weight = outcome.target(rows.outcome), np.ones(len(rows))
-        if outcome.family_name == "survival":
-            time = rows.durations / outcome.mean_duration
-            return tuple(cox_curvature(matrix, time, target, fit.coef) for fit in query.regressions)
+        weight = np.ones(len(rows))
         if query.weighting is not None:
             weight = query.weighting.weights(query.design.representation, rows.observed)
         return tuple(
-            Curvature.of(
-                outcome.family, fit.select(matrix), target, fit.coef, weight, outcome.offset(rows)
-            )
+            curvature(outcome, rows, fit.select(matrix), fit.coef, weight)
             for fit in query.regressions
         )
 
@@ -183,6 +179,7 @@ def _calibrate(query: queries.Calibrate, site: Workspace) -> SiteResults:
     site.release_memory()
     model = calibrated(query.model, site.training(query.model))
     site.folder.keep_model(model, site.run)
+    write_figures(query, site)
     if not site.limits.share_metrics:
         site.withheld.append("the site's own test metrics: not shared")
         return SiteResults()

@@ -43,6 +43,14 @@ class SiteFolder:
         return self.path / "model"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
     def state(self) -> Path:
         return self.path / "state"
 
@@ -75,7 +83,9 @@ class SiteFolder:
         return Member(name, self.identity().public_key().public_bytes_raw())
 
     def keep_model(self, model: Model, run: str) -> None:
-        """The latest run's model is `model`. An earlier run's moves to earlier-models/<run>."""
+        """The latest run's model is `model`. An earlier run's moves to earlier-models/<run>,
+        and its report with it.
+        """
         marker = self.state / "model-run"
         if (
             self.model.exists()
@@ -84,6 +94,9 @@ class SiteFolder:
         ):
             shelf = self.path / "earlier-models" / quote(earlier, safe="").replace(".", "%2E")
             shelf.parent.mkdir(exist_ok=True)
+            for file in (self.report, self.metrics):
+                if file.is_file():
+                    file.replace(self.model / file.name)
             self.model.rename(shelf)
         write_atomically(marker, run.encode())
         save_model(model, self.model)
@@ -118,6 +131,10 @@ class SiteFolder:
         story = "".join(traceback.format_exception(error))
         message = str(error) if isinstance(error, MosaicError | OSError) else story
         write_atomically(self.path / "problem.txt", message.encode())
+        self.log(error)
+
+    def log(self, error: Exception) -> None:
+        story = "".join(traceback.format_exception(error))
         with (self.path / "site.log").open("a", encoding="utf-8") as log:
             log.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC\n{story}\n")
 

@@ -33,6 +33,7 @@ class Workspace(Disclosure):
     def __init__(self, data: Path, folder: SiteFolder, study: Study, policy: Policy) -> None:
         super().__init__(data, study.settings, policy)
         self.run, self._projections = study.run, folder.projections_file(study)
+        self.sites = len(study.roster)
         self.folder, self.digest = folder, rows_digest(self.cohort, self.coarsened.rows)
         self.withheld: list[str] = []  # from the answer in hand, for its line in the ledger
         self._kept: dict[str, tuple[bytes, Any]] = {}
@@ -64,6 +65,10 @@ class Workspace(Disclosure):
     def training(self, model: Model) -> Rows:
         """The true training rows, for what stays at the site."""
         return self.cohort.coding.recode(self.cohort.training, model.schema, model.projections)
+
+    def shared(self, model: Model) -> Rows:
+        """`shareable`, for after the rounds that fit the model."""
+        return self.coarse_coding.recode(self.coarsened.rows, model.schema, model.projections)
 
     def evaluation(self, training_rows: int) -> Evaluation:
         """The site's own saved model on its test rows."""

@@ -1,0 +1,16 @@
+"""The curvature of a site's labelled rows, for any family."""
+
+from mosaic_shared.arrays import Array
+from mosaic_shared.method.cox import cox_curvature
+from mosaic_shared.method.curvature import Curvature
+from mosaic_shared.method.outcome import Outcome
+from mosaic_shared.study.rows import Rows
+
+
+def curvature(
+    outcome: Outcome, rows: Rows, matrix: Array, coef: Array, weight: Array | float = 1.0
+) -> Curvature:
+    target = outcome.target(rows.outcome)
+    if outcome.family_name == "survival":
+        return cox_curvature(matrix, rows.durations / outcome.mean_duration, target, coef)
+    return Curvature.of(outcome.family, matrix, target, coef, weight, outcome.offset(rows))

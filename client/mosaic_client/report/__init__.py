@@ -1,0 +1,1 @@
+"""The site's own report. Nothing here leaves the site."""
