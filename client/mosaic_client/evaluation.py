@@ -8,14 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from mosaic_client.cohort import Annotations
-from mosaic_shared.arrays import Array, Indices, Mask
+from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.errors import DataError
 from mosaic_shared.evaluation.metrics import Metrics
+from mosaic_shared.evaluation.parting import Way, safe_places
 from mosaic_shared.evaluation.scored import OF_PAIRS, Scored, Yardstick
 from mosaic_shared.evaluation.tally import Contrast, Tally
 from mosaic_shared.evaluation.totals import Cells, EvaluationSums, ModelSums
 from mosaic_shared.model.model import Model
-from mosaic_shared.privacy.limits import enough, merge_small_cells
+from mosaic_shared.privacy.limits import enough
 from mosaic_shared.study.patterns import pattern_indices
 from mosaic_shared.study.rows import Rows
 
@@ -73,28 +74,36 @@ class Evaluation:
 
     def common_levels(self) -> dict[str, tuple[str, ...]]:
         return {
-            name: tuple(each for each in sorted(set(levels) - {""}) if self._enough(levels == each))
+            name: tuple(
+                each for each in sorted(set(levels.tolist()) - {""}) if self._enough(levels == each)
+            )
             for name, levels in self._levels.items()
         }
 
     def sums(self, cells: Cells) -> EvaluationSums:
-        places = [pattern_indices(self.rows.observed, cells.patterns)]
-        for name, listed in cells.subgroups.items():
-            known = {level: place for place, level in enumerate(listed)}
-            places.append(
-                np.array([known.get(each, len(listed)) for each in self._levels[name]], int)
-            )
-        places = [
-            merge_small_cells(place, size - 1, self.rows.patient, self.least)
-            for place, size in zip(places, cells.sizes, strict=True)
-        ]
+        given = self.annotations.baseline
+        baseline = np.full(len(self.rows), np.nan) if given is None else given[self.rows.subjects]
+        # All's sum less a subset's is the others' sum, so a subset is a parting too.
+        subsets = [~np.isnan(baseline), *self.rows.observed.T]
+        ways = self._ways(cells) + [((~each).astype(np.int64), 1) for each in subsets]
+        places = safe_places(ways, self.rows.patient, self.least)
+        parted = places[: len(cells.sizes)]
+        known, *having = (place == 0 for place in places[len(parted) :])
         return EvaluationSums(
             float(len(self.rows) > 0),
-            ModelSums.of(self.first_stage, cells, places, self.least),
-            ModelSums.of(self.calibrated, cells, places, self.least),
-            self._against_baseline(),
-            tuple(map(self._without, range(len(self.model.features)))),
+            ModelSums.of(self.first_stage, cells, parted, self.least),
+            ModelSums.of(self.calibrated, cells, parted, self.least),
+            self._against(baseline[known], known),
+            tuple(self._without(modality, which) for modality, which in enumerate(having)),
         )
+
+    def _ways(self, cells: Cells) -> list[Way]:
+        ways = [(pattern_indices(self.rows.observed, cells.patterns), len(cells.patterns))]
+        for name, listed in cells.subgroups.items():
+            known = {level: place for place, level in enumerate(listed)}
+            places = [known.get(each, len(listed)) for each in self._levels[name].tolist()]
+            ways.append((np.array(places, np.int64), len(listed)))
+        return ways
 
     @cached_property
     def _levels(self) -> Mapping[str, "np.ndarray"]:
@@ -103,30 +112,19 @@ class Evaluation:
     def _enough(self, which: Mask) -> bool:
         return enough(self.rows.patient[which], self.least)
 
-    def _subset(self, which: Mask) -> Mask:
-        """All's sum less a subset's is the others' sum, so they too must be many, or none."""
-        side: Indices = merge_small_cells(
-            1 - which.astype(np.int64), 1, self.rows.patient, self.least
-        )
-        return side == 0
-
-    def _against_baseline(self) -> Contrast:
-        given, outcome = self.annotations.baseline, self.model.outcome
-        score: Array = (
-            np.full(len(self.rows), np.nan) if given is None else given[self.rows.subjects]
-        )
-        own = self.calibrated.take(known := self._subset(~np.isnan(score)))
+    def _against(self, score: Array, known: Mask) -> Contrast:
+        own, outcome = self.calibrated.take(known), self.model.outcome
         if outcome.classes:
-            return Contrast.of(own, own.score)
+            nobody = Scored.none(own.yardstick)
+            return Contrast.of(nobody, nobody.score)
         if own.yardstick.primary in OF_PAIRS:
-            return Contrast.of(own, score[known])
-        expected = outcome.target(score[known])
+            return Contrast.of(own, score)
+        expected = outcome.target(score)
         return Contrast.of(
             own, expected if outcome.family.squared_loss else np.log(expected.clip(1e-3))
         )
 
-    def _without(self, modality: int) -> Contrast:
-        having = self._subset(self.rows.observed[:, modality])
+    def _without(self, modality: int, having: Mask) -> Contrast:
         lacking = self.rows.take(having).without(modality)
         other = scored(replace(self.model, calibration=None), lacking).score
         return Contrast.of(self.first_stage.take(having), other)

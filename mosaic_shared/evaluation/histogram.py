@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mosaic_shared.arrays import Array
+from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.evaluation.metrics import Curve, Interval
 from mosaic_shared.evaluation.ratio import Z, normal, proportion
 from mosaic_shared.method.families import FAMILIES
@@ -16,8 +16,18 @@ CURVE_POINTS = 100
 logistic = FAMILIES["binomial"].mean
 
 
+def _bins(score: Array) -> Indices:
+    return np.clip((score / GREATEST_LOGIT + 1) / 2 * BINS, 0, BINS - 1).astype(np.int64)
+
+
+def tied_scores(score: Array) -> Array:
+    """The pairs with one score, and those in one bin."""
+    sizes = np.unique(score.round(9), return_counts=True)[1], np.bincount(_bins(score))
+    return np.array([each @ (each - 1) for each in sizes], dtype=float)
+
+
 def score_histogram(target: Array, score: Array) -> Array:
-    place = np.clip((score / GREATEST_LOGIT + 1) / 2 * BINS, 0, BINS - 1).astype(int)
+    place = _bins(score)
     return (
         np.bincount(target.astype(int) * BINS + place, minlength=2 * BINS)
         .reshape(2, BINS)
@@ -33,11 +43,12 @@ class Histogram:
     others: Array
     events: Array
     inflation: float  # of a standard error, by patients with several rows
+    tied: float  # the share of pairs in one bin that have one score
 
     @classmethod
-    def of(cls, counts: Array, inflation: float = 1.0) -> "Histogram":
+    def of(cls, counts: Array, inflation: float = 1.0, tied: float = 0.0) -> "Histogram":
         occupied = np.flatnonzero(counts.sum(axis=0))[::-1]
-        return cls(LOGITS[occupied], counts[0, occupied], counts[1, occupied], inflation)
+        return cls(LOGITS[occupied], counts[0, occupied], counts[1, occupied], inflation, tied)
 
     def auroc(self) -> tuple[float, Interval]:
         """With DeLong's variance."""
@@ -55,10 +66,11 @@ class Histogram:
         return value, proportion(value, self.inflation * np.sqrt(variance), fewer)
 
     def auprc(self) -> tuple[float, Interval]:
-        """Average precision, with a bin's events spread evenly among its rows."""
+        """Average precision, with a bin's events spread evenly among its rows, unless tied."""
         rows, total = self.events + self.others, self.events.sum()
-        found = self.events.cumsum() - (self.events - 1) / 2
-        flagged = rows.cumsum() - (rows - 1) / 2
+        found, flagged = (
+            each.cumsum() - (1 - self.tied) * (each - 1) / 2 for each in (self.events, rows)
+        )
         precision = np.minimum(found / flagged, 1)
         value = float(self.events @ precision / total)
         # Each row's influence: on the precision of all events below it, and as an event itself.

@@ -14,14 +14,18 @@ def pair_parts(time: Array, event: Array, score: Array) -> Parts:
     )[1]
     rank, size = np.unique(score, return_inverse=True)[1], len(time)
     concordant, comparable = np.zeros(size), np.zeros(size)
+    rows = np.argsort(order * size + rank)
     # Two places in the order first differ in one bit, so each pair is met once.
     for bit in range(int(order.max(initial=0)).bit_length()):
-        late, group = (order >> bit) & 1 == 1, (order >> (bit + 1)) * size
-        early = ~late & (event > 0)
-        lower, among = _below(group[early], rank[early], group[late] + rank[late], size)
+        group = (order >> (bit + 1)) * size
+        key = group + rank
+        rows = rows[np.argsort(key[rows], kind="stable")]  # merges runs that are sorted already
+        is_late = (order[rows] >> bit) & 1 == 1
+        late, early = rows[is_late], rows[~is_late & (event[rows] > 0)]
+        lower, among = _below(group[early], key[early], key[late], size)
         concordant[early] += lower
         comparable[early] += among
-        lower, among = _below(group[late], rank[late], group[early] + rank[early], size)
+        lower, among = _below(group[late], key[late], key[early], size)
         concordant[late] += among - lower
         comparable[late] += among
     return concordant, comparable
@@ -32,10 +36,9 @@ def concordance(time: Array, event: Array, score: Array) -> tuple[float, float]:
     return float(concordant.sum() / 2), float(comparable.sum() / 2)
 
 
-def _below(group: Indices, rank: Indices, others: Indices, size: int) -> Parts:
-    """How many of the `others` in each row's group rank below it, and how many there are."""
-    others = np.sort(others)
+def _below(group: Indices, key: Indices, others: Indices, size: int) -> Parts:
+    """How many of the sorted `others` in each row's group rank below it, and how many there are."""
     start, under, through, end = (
-        np.searchsorted(others, group + step) for step in (0, rank, rank + 1, size)
+        np.searchsorted(others, each) for each in (group, key, key + 1, group + size)
     )
     return (under + through) / 2 - start, (end - start).astype(float)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.evaluation.metrics import Interval
+from mosaic_shared.evaluation.wide import Wide
 from mosaic_shared.records import Record
 
 Z = 1.959964
@@ -17,13 +18,17 @@ Parts = tuple[Array, Array]  # each row's share of the numerator and of the deno
 class Ratio(Record, frozen=True):
     """With t and w a patient's parts: the sums of t, w, t², t w and w²."""
 
-    sums: Array
+    wide: Wide
 
     @classmethod
     def of(cls, patient: Indices, top: Array, bottom: Array | None = None) -> "Ratio":
         """`patient` counts from 0. Without `bottom`, this is a mean over rows."""
         t, w = np.bincount(patient, top), np.bincount(patient, bottom).astype(float)
-        return cls(np.array([t.sum(), w.sum(), t @ t, t @ w, w @ w], dtype=float))
+        return cls(Wide.of(np.array([t.sum(), w.sum(), t @ t, t @ w, w @ w], dtype=float)))
+
+    @property
+    def sums(self) -> Array:
+        return self.wide.values
 
     @property
     def defined(self) -> bool:

@@ -32,7 +32,7 @@ class Yardstick(Record, frozen=True):
     @property
     def pair_unit(self) -> float:
         """Pairs are counted in these, so that their squares fit a sum and keep their precision."""
-        return float(max(self.training_rows, 10_000) ** 0.75)
+        return float(max(self.training_rows, 100_000) ** 0.5)
 
     @property
     def primary(self) -> str:

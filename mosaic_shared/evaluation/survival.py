@@ -2,19 +2,34 @@
 
 import numpy as np
 
-from mosaic_shared.arrays import Array
+from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.evaluation.metrics import Curve, Interval
 from mosaic_shared.evaluation.ratio import proportion
 from mosaic_shared.evaluation.scored import Scored
 
 # Times, in means of follow-up, get bins that are fine both early on and around the mean.
 TIME_EDGES = np.append(np.geomspace(1e-3, 0.1, 64, endpoint=False), np.geomspace(0.1, 12, 127))
-SCORE_EDGES = np.linspace(-9, 3, 191)
+SCORE_EDGES = -2 + 1.5 * np.log(np.arange(1, 256) / np.arange(255, 0, -1))  # finest at a 13% risk
 SHAPE = (2, len(TIME_EDGES) + 1, len(SCORE_EDGES) + 1)
 
 
+def _time_bins(scored: Scored) -> Indices:
+    return np.searchsorted(TIME_EDGES, scored.time / scored.yardstick.outcome.mean_duration)
+
+
+def tied_pairs(scored: Scored) -> Array:
+    """Pairs at one time, then in one bin of time: of an event and a censoring, of two events."""
+
+    def pairs(group: Indices) -> list[float]:
+        censored, events = (np.bincount(group, each) for each in (1 - scored.target, scored.target))
+        return [float(events @ censored), float(events @ (events - 1))]
+
+    exact = np.unique(scored.time, return_inverse=True)[1]
+    return np.array([pairs(exact), pairs(_time_bins(scored))], dtype=float)
+
+
 def time_histogram(scored: Scored) -> Array:
-    time = np.searchsorted(TIME_EDGES, scored.time / scored.yardstick.outcome.mean_duration)
+    time = _time_bins(scored)
     counts = np.zeros(SHAPE)
     np.add.at(
         counts, (scored.target.astype(int), time, np.searchsorted(SCORE_EDGES, scored.score)), 1
@@ -22,21 +37,26 @@ def time_histogram(scored: Scored) -> Array:
     return counts
 
 
-def pooled_concordance(counts: Array) -> tuple[float, Interval] | None:
-    """Within a bin of time, either of two rows is as likely to have come first."""
-    everyone, events = counts.sum(axis=0), counts[1]
-    later = everyone[::-1].cumsum(axis=0)[::-1] - everyone / 2
-    earlier = events.cumsum(axis=0) - events / 2
+def pooled_concordance(
+    counts: Array, ties: Array, inflation: float = 1.0
+) -> tuple[float, Interval] | None:
+    """Within a bin of time, ties are as common as within sites; else either row may be first."""
+    censored, events = counts
+    tied = ties[0] / np.maximum(ties[1], 1)
+    outlives, follows = (1 + tied[0]) / 2, (1 - tied[1]) / 2
+    everyone, past = censored + events, events.cumsum(axis=0) - events
+    later = everyone[::-1].cumsum(axis=0)[::-1] - everyone + outlives * censored + follows * events
+    earlier = np.stack([past + outlives * events, past + follows * events])
     # The pairs of one row in each cell. An event is no partner of itself.
-    as_later = earlier.sum(axis=1, keepdims=True) - earlier.cumsum(axis=1) + earlier / 2
-    concordant = np.stack([as_later, as_later + later.cumsum(axis=1) - later / 2 - 0.5])
-    before, after = (each.sum(axis=1, keepdims=True) for each in (earlier, later))
-    comparable = np.stack([before, before + after - 1])
+    comparable = earlier.sum(axis=2, keepdims=True)
+    concordant = comparable - earlier.cumsum(axis=2) + earlier / 2
+    concordant[1] += later.cumsum(axis=1) - later / 2 - follows
+    comparable[1] += later.sum(axis=1, keepdims=True) - 2 * follows
     if (pairs := (counts * comparable).sum()) <= 0:
         return None
     value = float((counts * concordant).sum() / pairs)
     error = 2 * np.sqrt((counts * (concordant - value * comparable) ** 2).sum()) / pairs
-    return value, proportion(value, float(error), events.sum())
+    return value, proportion(value, inflation * float(error), events.sum())
 
 
 def survival_curves(counts: Array, mean_duration: float, least: int) -> dict[str, Curve]:

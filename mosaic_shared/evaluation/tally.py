@@ -4,10 +4,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array
-from mosaic_shared.evaluation.histogram import Histogram, score_histogram
+from mosaic_shared.evaluation.histogram import Histogram, score_histogram, tied_scores
 from mosaic_shared.evaluation.metrics import Comparison, Interval, Metrics
 from mosaic_shared.evaluation.ratio import Ratio, normal, positive, proportion
 from mosaic_shared.evaluation.scored import OF_PAIRS, RATIOS, Scored, Yardstick
+from mosaic_shared.evaluation.wide import Wide
 from mosaic_shared.records import Record
 
 Figures = dict[str, tuple[float, Interval]]
@@ -17,7 +18,8 @@ class Tally(Record, frozen=True):
     target: Ratio  # its mean; unused for classes
     ratios: tuple[Ratio, ...]  # those of `RATIOS`
     scores: Array  # a binary outcome's histogram
-    residual: Ratio  # a binary outcome's, with its squares by row in the Brier score
+    ties: Wide  # among those scores
+    repeats: Ratio  # of the residuals to their squares
 
     @classmethod
     def of(cls, scored: Scored) -> "Tally":
@@ -27,17 +29,23 @@ class Tally(Record, frozen=True):
             scored.ratio(target if target.ndim == 1 else nothing),
             tuple(scored.ratio(*scored.parts(metric)) for metric in RATIOS[family]),
             score_histogram(target, scored.score) if binary else np.zeros(0),
-            scored.ratio(target - scored.mean if binary else nothing),
+            Wide.of(tied_scores(scored.score) if binary else np.zeros(0)),
+            _repeats(scored),
         )
 
     @property
     def rows(self) -> int:
         return round(self.target.sums[1])
 
+    @property
+    def inflation(self) -> float:
+        """Residuals that agree within a patient widen every interval read from a histogram."""
+        _, by_row, by_patient, *_ = self.repeats.sums
+        return float(max(by_patient / max(by_row, 1e-9), 1) ** 0.5)
+
     def histogram(self) -> Histogram:
-        """Residuals that agree within a patient widen every interval that is read from it."""
-        by_row = self.ratios[RATIOS["binomial"].index("brier")].sums[0]
-        return Histogram.of(self.scores, max(self.residual.sums[2] / max(by_row, 1e-9), 1) ** 0.5)
+        exact, binned = self.ties.values
+        return Histogram.of(self.scores, self.inflation, exact / max(binned, 1))
 
     def metrics(self, yardstick: Yardstick, least: int = 1) -> Metrics:
         family, rows = yardstick.outcome.family_name, self.rows
@@ -75,6 +83,13 @@ class Tally(Record, frozen=True):
             return float(1 - value / spread), (float(1 - high), float(1 - low))
         unit = yardstick.outcome.scale**2
         return value * unit, positive(value * unit, error * unit)
+
+
+def _repeats(scored: Scored) -> Ratio:
+    residual = np.zeros(len(scored))
+    if scored.yardstick.primary in OF_PAIRS:
+        residual = scored.target - (scored.mean if scored.expected is None else scored.expected)
+    return scored.ratio(residual, residual**2)
 
 
 def too_few(family: str, rows: int, events: int, least: int) -> str | None:

@@ -8,8 +8,14 @@ from mosaic_shared.evaluation.metrics import Curve, Metrics, Performance
 from mosaic_shared.evaluation.ratio import positive, proportion
 from mosaic_shared.evaluation.reliability import reliability_curve, reliability_sums
 from mosaic_shared.evaluation.scored import Scored, Yardstick
-from mosaic_shared.evaluation.survival import pooled_concordance, survival_curves, time_histogram
+from mosaic_shared.evaluation.survival import (
+    pooled_concordance,
+    survival_curves,
+    tied_pairs,
+    time_histogram,
+)
 from mosaic_shared.evaluation.tally import Contrast, Tally, with_figures
+from mosaic_shared.evaluation.wide import Wide
 from mosaic_shared.records import Record
 
 OTHER_PATTERNS, OTHER_LEVELS = "other patterns", "other or unknown"
@@ -30,8 +36,9 @@ class Cells(Record, frozen=True):
 class ModelSums(Record, frozen=True):
     overall: Tally
     parted: tuple[tuple[Tally, ...], ...]  # by pattern, then by each subgroup
-    reliability: Array
+    reliability: Wide
     detail: Array  # survival's histogram; for classes, each one's rows and those predicted right
+    ties: Wide  # survival's
 
     @classmethod
     def of(cls, scored: Scored, cells: Cells, places: list[Indices], least: int) -> "ModelSums":
@@ -45,12 +52,14 @@ class ModelSums(Record, frozen=True):
             for place, size in zip(places, cells.sizes, strict=True)
         )
         detail: Array = np.zeros(0)
+        ties: Array = np.zeros(0)
         if family == "survival":
-            detail = time_histogram(scored)
+            detail, ties = time_histogram(scored), tied_pairs(scored)
         elif family == "multiclass":
             right, _ = scored.parts("accuracy")
             detail = np.stack([scored.target.sum(axis=0), right @ scored.target])
-        return cls(Tally.of(scored), parted, reliability_sums(scored, least), detail)
+        reliability = Wide.of(reliability_sums(scored, least))
+        return cls(Tally.of(scored), parted, reliability, detail, Wide.of(ties))
 
     def performance(
         self, yardstick: Yardstick, cells: Cells, by_site: dict[str, Metrics], least: int
@@ -62,8 +71,8 @@ class ModelSums(Record, frozen=True):
         shown = getattr(overall, yardstick.primary) is not None
         if shown and family == "gaussian":
             overall = self._with_balanced_mse(overall, yardstick)
-        if shown and family == "survival" and (pooled := pooled_concordance(self.detail)):
-            overall = with_figures(overall, {"pooled_c_index": pooled})
+        if shown and family == "survival":
+            overall = self._with_pooled_c_index(overall)
         subgroups = zip(cells.subgroups.items(), self.parted[1:], strict=True)
         return Performance(
             overall=overall,
@@ -74,6 +83,10 @@ class ModelSums(Record, frozen=True):
             curves=self._curves(yardstick, least) if shown else {},
         )
 
+    def _with_pooled_c_index(self, overall: Metrics) -> Metrics:
+        pooled = pooled_concordance(self.detail, self.ties.values, self.overall.inflation)
+        return with_figures(overall, {"pooled_c_index": pooled} if pooled else {})
+
     def _with_balanced_mse(self, overall: Metrics, yardstick: Yardstick) -> Metrics:
         losses = [tally.ratios[0] for tally in self.parted[0] if tally.rows]
         unit = yardstick.outcome.scale**2 / len(losses)
@@ -83,7 +96,7 @@ class ModelSums(Record, frozen=True):
 
     def _curves(self, yardstick: Yardstick, least: int) -> dict[str, Curve]:
         outcome = yardstick.outcome
-        curves = {"calibration": reliability_curve(self.reliability, outcome)}
+        curves = {"calibration": reliability_curve(self.reliability.values, outcome)}
         if outcome.family_name == "binomial":
             curves |= self.overall.histogram().curves(least)
         elif outcome.family_name == "survival":

@@ -57,10 +57,13 @@ def findings(
     first = {site: each.first_stage for site, each in sites.items()}
     calibrated = {site: each.calibrated for site, each in sites.items()}
     contributions = (each.comparison(yardstick, least) for each in sums.contributions)
+    baseline = sums.baseline.comparison(yardstick, least)
+    if model.outcome.classes:
+        baseline = Comparison(yardstick.primary, note="one score cannot choose among classes")
     return Findings(
         sums.first_stage.performance(yardstick, cells, first, least),
         sums.calibrated.performance(yardstick, cells, calibrated, least),
-        sums.baseline.comparison(yardstick, least) if model.settings.baseline else None,
+        baseline if model.settings.baseline else None,
         dict(zip(model.schema.names, contributions, strict=True)),
         {site: each.patterns for site, each in sites.items()},
         round(sums.sites),

@@ -75,7 +75,8 @@ def test_unshared_metrics_are_in_no_result(tmp_path):
     study = consortium(tmp_path, "share_metrics: no", "privacy.share_metrics=true")
     study.run()
     results = load_results(study.out)
-    assert (results.by_site[SITE].rows, results.by_site[SITE].note) == (None, "not shared")
+    assert (results.sites, results.evaluated_sites) == (2, 1)
+    assert SITE not in {*results.by_site, *results.first_stage.by_site, *results.patterns_by_site}
     assert results.overall.rows == results.by_site["site01"].rows
 
 
