@@ -37,6 +37,7 @@ class Line:
     points: bool = False
     steps: bool = False
     guide: bool = False
+    joined: bool = True
 
 
 @dataclass(frozen=True)

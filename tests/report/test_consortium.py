@@ -28,6 +28,7 @@ def words(folder):
     page = (folder / "report.html").read_text().split("</style>")[1]
     text = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
     assert not re.search(r"\b(None|nan|inf)\b", text)
+    assert not re.search(r"[a-z)]\.[A-Z]", text), "two sentences touch"
     return text
 
 
