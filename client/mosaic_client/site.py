@@ -11,6 +11,7 @@ from mosaic_client.folder import SiteFolder
 from mosaic_client.gate import Gate
 from mosaic_client.policy import Policy, read_policy
 from mosaic_client.releases import check_rerun, rerun_risks
+from mosaic_client.report.writing import write_page
 from mosaic_client.workspace import Workspace
 from mosaic_shared.errors import LedgerError, MosaicError, PolicyError, ProtocolError
 from mosaic_shared.files import write_atomically
@@ -31,7 +32,9 @@ class Site:
             try:
                 _check_version(data)
                 request = from_bytes(data, Request)
-                return self._answer(request, hashlib.sha256(data).digest())
+                reply = self._answer(request, hashlib.sha256(data).digest())
+                write_page(request, self.name, self.folder)
+                return reply
             except Exception as error:  # whatever it is, its text may quote a patient's value
                 self.folder.record_problem(error)
                 return self._refuse(request, error)
@@ -40,7 +43,7 @@ class Site:
         approval = valid_approval(self.folder, request.study)
         if self.folder.member(self.name) not in request.study.roster:
             raise ProtocolError(f"The study's roster does not list {self.name!r} with its key.")
-        policy = read_policy(self.data)
+        policy = approval.narrowed(read_policy(self.data))
         policy.check(request.study, request.query)
         state = self.gate.admit(request, digest)
         if state.answer and digest == state.request:
