@@ -5,6 +5,7 @@ from typing import Literal
 
 # All that a site tells the coordinator of an error.
 RefusalCode = Literal[
+    "budget",
     "columns",
     "data",
     "diverged",

@@ -22,6 +22,7 @@ from mosaic_shared.method.projection import Sketch, Vocabulary, WideCells
 from mosaic_shared.method.representation import where_observed
 from mosaic_shared.method.weighting import NoiseSums
 from mosaic_shared.model.calibrating import calibrated
+from mosaic_shared.model.model import Model
 from mosaic_shared.privacy.limits import enough, without_extremes
 from mosaic_shared.protocol import queries
 from mosaic_shared.protocol.declarations import Description, SiteResults
@@ -177,6 +178,9 @@ def _residual_noise(query: queries.ResidualNoise, site: Workspace) -> NoiseSums:
 @answer.register
 def _calibrate(query: queries.Calibrate, site: Workspace) -> SiteResults:
     site.release_memory()
+    if site.limits.epsilon:
+        site.folder.keep_model(_calibrated_quietly(query.model, site), site.run)
+        return SiteResults(site.limits.share_metrics)
     model = calibrated(query.model, site.training(query.model))
     site.folder.keep_model(model, site.run)
     write_figures(query, site)
@@ -192,6 +196,17 @@ def _calibrate(query: queries.Calibrate, site: Workspace) -> SiteResults:
         site.withheld.append(f"the site's own test metrics: {own.note}")
     patterns = pattern_counts(rows.observed, site.cohort.schema.names)
     return SiteResults(True, first, own, patterns, test.common_levels())
+
+
+def _calibrated_quietly(model: Model, site: Workspace) -> Model:
+    """Under differential privacy, even a refusal would tell of the rows."""
+    try:
+        return calibrated(model, site.training(model))
+    except Exception as error:
+        site.folder.write_notes(
+            [*site.notes, f"Calibration failed, so this site's model is the coordinator's: {error}"]
+        )
+        return model
 
 
 def _reason_to_withhold(test: Rows, site: Workspace) -> str | None:

@@ -43,12 +43,15 @@ class Coding:
             if own is None or modality.projected:
                 cells.append(np.full((len(rows), len(modality.columns)), np.nan))
             if own and not modality.projected:
-                cells.append(_recode_cells(own, block, modality))
+                cells.append(self.recode_table(own, block, modality))
             elif own and (present := ~np.isnan(block).all(axis=1)).any():
                 wide, projection = self.wide[own.name], projections[own.name]
                 _check_fits(own, wide, projection)
                 cells[-1][present] = projection.components(wide, rows.subjects[present])
         return rows.with_cells(tuple(cells))
+
+    def recode_table(self, own: Modality, cells: Array, agreed: Modality) -> Array:
+        return _recode_cells(own, cells, agreed)
 
     def fingerprinted(self, rows: Rows) -> Rows:
         """With a number in each wide modality's column that changes whenever its cells do."""

@@ -14,6 +14,7 @@ from mosaic_client.description import describe
 from mosaic_client.kinds.codes import LEVEL_MARK
 from mosaic_client.layout import annotation_columns, rule_columns
 from mosaic_client.policy import POLICY_FILE, Policy
+from mosaic_client.private.coding import PrivateCoding, headers
 from mosaic_client.releases import Release
 from mosaic_shared.arrays import Indices, Mask
 from mosaic_shared.errors import PolicyError, listed
@@ -36,9 +37,12 @@ class Disclosure:
     def __init__(self, data: Path, settings: Settings, policy: Policy) -> None:
         self.settings, self.limits = settings, policy.limits(settings.privacy)
         self.cohort = permitted(read_cohort(data, settings), policy)
-        self.coarsened = shareable_rows(
-            self.cohort, policy, self.limits, settings.event is not None
-        )
+        if self.limits.epsilon:  # any coarsening would depend on other patients' rows
+            self.cohort = replace(self.cohort, coding=PrivateCoding(self.cohort.schema, {}))
+            self.coarsened = Coarsened(self.cohort.training, ())
+        else:
+            survival = settings.event is not None
+            self.coarsened = shareable_rows(self.cohort, policy, self.limits, survival)
         named = [*settings.label_columns, *rule_columns(settings), *annotation_columns(settings)]
         self.notes = [
             *self.cohort.notes,
@@ -56,13 +60,15 @@ class Disclosure:
                 wide[modality.name] = common_cells(
                     cells, rows.take(present), self.limits.min_count, parents
                 )
-        return Coding(schema, wide)
+        return replace(self.cohort.coding, wide=wide)
 
     def keep_metrics(self) -> None:
         """As under the policy `share_metrics: false`."""
         self.limits = msgspec.structs.replace(self.limits, share_metrics=False)
 
     def description(self) -> Description:
+        if self.limits.epsilon:
+            return headers(self.cohort.schema, self.limits)
         return describe(self.cohort, self.coarsened.rows, self.coarse_coding, self.limits)
 
     def check_columns(self, agreed: Schema | None) -> None:
@@ -87,6 +93,9 @@ class Disclosure:
                 if (expected := is_text.get((own.name, column))) != (levels is not None):
                     wanted = {None: "lacks it", True: "has text", False: "has numbers"}[expected]
                     problems.append(f"{own.name}.csv, column {column!r}: the study {wanted}.")
+            if self.limits.epsilon:
+                extra = [c for c in sorted(present) if (own.name, c) not in is_text]
+                problems += [f"{own.name}.csv, column {c!r}: the study lacks it." for c in extra]
             absent = [c for name, c in is_text if name == own.name and c not in present]
             problems += [f"{own.name}.csv lacks the study's column {c!r}." for c in absent]
         if problems:

@@ -63,6 +63,10 @@ class SiteFolder:
         return self.state / "releases"
 
     @property
+    def last_spend(self) -> Path:
+        return self.state / "last-spend"
+
+    @property
     def ledger(self) -> Ledger:
         return Ledger(self.path / "ledger.jsonl")
 

@@ -1,6 +1,6 @@
-"""The one way out of a site: finite values, then the mask, then the ledger."""
+"""The one way out of a site: finite values, any noise, the mask, then the ledger."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -21,9 +21,14 @@ from mosaic_shared.protocol.messages import (
     body_digest,
     octets,
 )
-from mosaic_shared.protocol.queries import Evaluate, SumQuery
+from mosaic_shared.protocol.private_queries import PrivateEvaluate, PrivateLevels
+from mosaic_shared.protocol.queries import Calibrate, Describe, Evaluate
+from mosaic_shared.protocol.query import PrivateSum, SumQuery
 from mosaic_shared.protocol.statistics import flatten, leaves
 from mosaic_shared.records import to_bytes
+
+if TYPE_CHECKING:
+    from mosaic_client.private.budget import Budget
 
 
 class Gate:
@@ -33,9 +38,10 @@ class Gate:
 
     def admit(self, request: Request, digest: bytes) -> RunState:
         """The run's state so far. Each round is answered once, and in its turn."""
+        _check_mode(request)
         state = self.folder.run_state(request.study)
         if state is None and request.round == 1:
-            self.folder.ledger.check()
+            self.folder.ledger.events()
             return RunState(X25519PrivateKey.generate().private_bytes_raw())
         if state and digest == state.request:
             return state
@@ -49,9 +55,17 @@ class Gate:
 
     def release(
         self, request: Request, state: RunState, answer: Any, withheld: tuple[str, ...]
-    ) -> bytes:
+    ) -> tuple[Body, Event]:
+        """The reply, kept for any retry. It has not left until `send` has recorded it."""
         query, key = request.query, X25519PrivateKey.from_private_bytes(state.key)
         body: Body
+        spend = None
+        if request.study.settings.privacy.epsilon:
+            from mosaic_client.private import release
+
+            spend = release.spend_of(request.study, query)
+            if spend and isinstance(query, PrivateLevels):
+                answer = release.common_levels(answer, spend)
         if isinstance(query, SumQuery):
             body = self._sum(request, query, answer, state.request, key)
             kind: Kind = "masked sum" if request.study.masked else "unmasked sum"
@@ -61,20 +75,28 @@ class Gate:
             body = Declaration(octets(to_bytes(answer)), signed if request.round == 1 else None)
             kind, shapes, content = "declaration", (), msgspec.to_builtins(answer)
         event = replace(
-            _event(request, kind, body), shapes=shapes, content=content, withheld=withheld
+            _event(request, kind, body),
+            shapes=shapes,
+            content=content,
+            withheld=withheld,
+            spend=spend,
         )
-        if isinstance(query, Evaluate):
+        if isinstance(query, Evaluate | PrivateEvaluate):
             state, self._masks = replace(state, key=b""), None
         state = replace(state, round=request.round, answer=(body, event))
         self.folder.remember(request.study, state)
-        return self.send(body, event)
+        return body, event
 
     def refuse(self, request: Request | None, refusal: Refusal) -> bytes:
         event = _event(request, "refusal", refusal)
         return self.send(refusal, replace(event, content=refusal))
 
-    def send(self, body: Body, event: Event) -> bytes:
+    def send(self, body: Body, event: Event, budget: "Budget | None" = None) -> bytes:
+        if budget:
+            budget.check(event)
         receipt = self.folder.ledger.record(event, self.site, self.folder.identity())
+        if budget:
+            budget.mark(event)
         return to_bytes(Reply(self.site, body, receipt))
 
     def _sum(
@@ -95,12 +117,26 @@ class Gate:
             )
         ring = request.fixed_point(query)
         words = ring.encode(values)
+        if isinstance(query, PrivateSum):
+            from mosaic_client.private.release import noised_words
+
+            words = noised_words(request.study, query, words, ring)
         if request.study.masked:
             basis = (request.study, request.keys, key.public_key())
             if self._masks is None or self._masks[0] != basis:
                 self._masks = basis, Masks(request.study, request.keys, self.site, key)
             words = self._masks[1].apply(words, ring, request.round, digest)
         return Sum(octets(ring.to_bytes(words)))
+
+
+def _check_mode(request: Request) -> None:
+    """Under differential privacy, a query states its sensitivity or reads no row."""
+    query, private = request.query, bool(request.study.settings.privacy.epsilon)
+    noisy = isinstance(query, PrivateSum | PrivateLevels)
+    if noisy != private and not isinstance(query, Describe | Calibrate):
+        raise ProtocolError(
+            f"{type(query).__name__} runs only with{'' if noisy else 'out'} privacy.epsilon."
+        )
 
 
 def _event(request: Request | None, kind: Kind, body: Body) -> Event:

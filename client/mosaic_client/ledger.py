@@ -19,9 +19,19 @@ from mosaic_shared.errors import LedgerError
 from mosaic_shared.files import write_atomically
 from mosaic_shared.privacy.identity import sign
 from mosaic_shared.privacy.receipts import Head, Receipt
+from mosaic_shared.protocol.query import Side
 from mosaic_shared.records import Record
 
 Kind = Literal["masked sum", "unmasked sum", "declaration", "refusal", "decision"]
+
+
+class Spend(Record, frozen=True):
+    """What a reply cost under differential privacy."""
+
+    study: str  # its digest
+    side: Side
+    rho: float
+    delta: float = 0.0
 
 
 class Event(Record, frozen=True, omit_defaults=True):
@@ -35,6 +45,7 @@ class Event(Record, frozen=True, omit_defaults=True):
     shapes: tuple[tuple[int, ...], ...] = ()
     content: Any = None  # a declaration or a refusal, in full
     withheld: tuple[str, ...] = ()
+    spend: Spend | None = None
 
 
 class Line(Record, frozen=True):
@@ -75,9 +86,9 @@ class Ledger:
         lines.append(self._append(event, lines))
         return sign_head()
 
-    def check(self) -> None:
-        """Whether the site may go on writing to it."""
-        self._chained(self._settled()[0])
+    def events(self) -> list[Event]:
+        """All so far, if the site may go on writing to it."""
+        return [line.event for line in self._chained(self._settled()[0])]
 
     def check_holds(self, event: Event) -> None:
         """A ledger put back with its head is whole in itself, but lacks the latest reply."""

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import msgspec
 import yaml
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from mosaic_client.layout import annotation_columns, rule_columns
 from mosaic_shared.errors import PolicyError
 from mosaic_shared.method.neural.encoder import Branch
 from mosaic_shared.protocol.queries import Query
 from mosaic_shared.records import Record
-from mosaic_shared.study.settings import Count, PositiveCount, Privacy
+from mosaic_shared.study.settings import Count, Delta, Positive, PositiveCount, Privacy
 from mosaic_shared.study.terms import Study
 
 POLICY_FILE = "policy.yaml"
@@ -30,12 +30,15 @@ class Policy(Record, frozen=True):
     share_metrics: bool = True
     columns: tuple[str, ...] | None = None  # with the outcome; None allows all
     encoders: tuple[str, ...] = ()  # installed encoder modules that may run here
+    epsilon: Positive | None = None  # the budget over all studies; with one, all must be private
+    delta: Delta = 1e-6
+    shared_noise: bool = False  # whether the budget may rest on other sites' noise
 
     def limits(self, study: Privacy) -> Privacy:
         """The stricter of each of the site's and the study's limits."""
-        return Privacy(
+        return replace(
+            study,
             min_count=max(self.min_count, study.min_count),
-            masking=study.masking,
             min_rows=max(self.min_rows, study.min_rows),
             min_sites=max(self.min_sites, study.min_sites),
             share_metrics=self.share_metrics and study.share_metrics,
@@ -64,6 +67,7 @@ class Policy(Record, frozen=True):
                 "min_sites",
                 least,
             )
+        self._check_mode(settings.privacy)
         if self.require_masking and not study.masked:
             raise PolicyError(
                 f"This site's {POLICY_FILE} has the rule require_masking. Run with "
@@ -95,6 +99,22 @@ class Policy(Record, frozen=True):
                 f"not allow. If you trust that package, add the line: encoders: [{refused[0]}]",
                 "encoders",
             )
+
+    def _check_mode(self, privacy: Privacy) -> None:
+        limited = self.min_count > 1 or self.min_rows > 0
+        problems = {
+            "holds a privacy budget, so a study must set privacy.epsilon": (
+                self.epsilon and not privacy.epsilon
+            ),
+            "has min_count or min_rows, which privacy.epsilon replaces. To allow that, give it a "
+            "budget, such as epsilon: 8": privacy.epsilon and limited and not self.epsilon,
+            "holds a budget, and lacks the line shared_noise: true": (
+                self.epsilon and privacy.shared_noise and not self.shared_noise
+            ),
+        }
+        for problem, holds in problems.items():
+            if holds:
+                raise PolicyError(f"This site's {POLICY_FILE} {problem}.", "budget")
 
 
 def read_policy(data: Path) -> Policy:
@@ -134,6 +154,8 @@ def _rules(text: bytes) -> dict[str, object]:
             rules[rule] = [item.value for item in node.value]
         elif re.fullmatch("[0-9]+", str(node.value)):
             rules[rule] = int(node.value)
+        elif re.fullmatch(r"[0-9]*\.?[0-9]+(e-?[0-9]+)?", str(node.value), re.I):
+            rules[rule] = float(node.value)
         elif node.tag.endswith(":bool"):
             rules[rule] = node.value.lower() in ("true", "yes", "on")
         else:

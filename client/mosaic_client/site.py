@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from mosaic_client.approval import valid_approval
 from mosaic_client.folder import SiteFolder
 from mosaic_client.gate import Gate
 from mosaic_client.policy import Policy, read_policy
+from mosaic_client.private import answers as _private_answers  # noqa: F401 (registers them)
 from mosaic_client.releases import check_rerun, rerun_risks
 from mosaic_client.report.writing import write_page
 from mosaic_client.workspace import Workspace
@@ -18,6 +20,9 @@ from mosaic_shared.files import write_atomically
 from mosaic_shared.protocol.messages import Refusal, Reply, Request, Versioned
 from mosaic_shared.records import from_bytes, to_bytes
 from mosaic_shared.study.terms import PROTOCOL_VERSION, Study
+
+if TYPE_CHECKING:
+    from mosaic_client.private.budget import Budget
 
 
 class Site:
@@ -46,8 +51,9 @@ class Site:
         policy = approval.narrowed(read_policy(self.data))
         policy.check(request.study, request.query)
         state = self.gate.admit(request, digest)
+        budget = self._budget(request, policy)
         if state.answer and digest == state.request:
-            return self.gate.send(*state.answer)
+            return self.gate.send(*state.answer, budget)
         site = self._workspace(request.study, policy)
         if state.answer and state.rows != site.digest:
             raise ProtocolError(
@@ -56,7 +62,7 @@ class Site:
             )
         if request.round == 1:
             site.check_columns(request.study.schema)
-        if not self.folder.release_file(request.study).exists():
+        if not budget and not self.folder.release_file(request.study).exists():
             # Refusing in round 1 keeps the other sites' sums back too. Sums begin in round 2.
             release = site.release(request.study)
             check_rerun(rerun_risks(self.folder, release, site.limits), approval.overridden)
@@ -64,7 +70,20 @@ class Site:
                 write_atomically(self.folder.release_file(request.study), to_bytes(release))
         state = replace(state, request=digest, rows=site.digest)
         statistic = answer(request.query, site)
-        return self.gate.release(request, state, statistic, site.newly_withheld())
+        return self.gate.send(
+            *self.gate.release(request, state, statistic, site.newly_withheld()), budget
+        )
+
+    def _budget(self, request: Request, policy: Policy) -> "Budget | None":
+        if not request.study.settings.privacy.epsilon:
+            return None
+        from mosaic_client.private.budget import Budget
+
+        budget = Budget(self.folder, policy, request.study)
+        if request.round == 1:
+            request.study.settings.check()
+            budget.check_affordable()
+        return budget
 
     def _refuse(self, request: Request | None, error: Exception) -> bytes:
         known = error if isinstance(error, MosaicError) else MosaicError()

@@ -11,7 +11,8 @@ from mosaic_shared.errors import RefusalCode
 from mosaic_shared.privacy.masking import SignedKey
 from mosaic_shared.privacy.receipts import Receipt
 from mosaic_shared.protocol.fixed_point import FixedPoint, WideFixedPoint
-from mosaic_shared.protocol.queries import Query, SumQuery
+from mosaic_shared.protocol.queries import Query
+from mosaic_shared.protocol.query import SumQuery
 from mosaic_shared.records import Record, to_bytes
 from mosaic_shared.study.terms import PROTOCOL_VERSION, Study
 

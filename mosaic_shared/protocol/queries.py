@@ -4,8 +4,6 @@ Each query carries all that a site needs to answer it. To add one: a class here,
 `Query`, a function in mosaic_client/answers.py, and a test.
 """
 
-from abc import abstractmethod
-from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -26,29 +24,18 @@ from mosaic_shared.method.representation import Representation
 from mosaic_shared.method.weighting import NoiseSums, Weighting
 from mosaic_shared.model.model import Model
 from mosaic_shared.protocol.declarations import Description, SiteResults
+from mosaic_shared.protocol.private_queries import (
+    PrivateCounts,
+    PrivateEvaluate,
+    PrivateGradient,
+    PrivateGram,
+    PrivateLevels,
+    PrivateMoments,
+)
+from mosaic_shared.protocol.query import DeclarationQuery, SumQuery
 from mosaic_shared.records import Record
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import FamilyName
-
-T = TypeVar("T")
-
-
-class DeclarationQuery(Record, Generic[T], frozen=True, tag=True):
-    """Answered by each site in its own name."""
-
-    purpose: ClassVar[str]
-    declares: ClassVar[type]
-
-
-class SumQuery(Record, Generic[T], frozen=True, tag=True):
-    """Answered by a statistic, of which the coordinator reads only the total."""
-
-    purpose: ClassVar[str]
-    wide: ClassVar[bool] = False
-
-    @abstractmethod
-    def zeros(self) -> T:
-        """The answer of a site with no rows. Every answer has its shapes."""
 
 
 class Describe(DeclarationQuery[Description], frozen=True):
@@ -259,4 +246,10 @@ Query = (
     | ResidualNoise
     | Calibrate
     | Evaluate
+    | PrivateLevels
+    | PrivateCounts
+    | PrivateMoments
+    | PrivateGram
+    | PrivateGradient
+    | PrivateEvaluate
 )

@@ -1,5 +1,6 @@
 """The settings of a study. `mosaic settings` and docs/settings.md are made from this file."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -12,6 +13,7 @@ PositiveCount = Annotated[int, Meta(ge=1)]
 Weight = Annotated[float, Meta(ge=0, le=1e12)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
+Delta = Annotated[float, Meta(ge=1e-12, le=1e-3)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
 Names = tuple[str, ...]
 FamilyName = Literal["gaussian", "binomial", "poisson", "multiclass", "survival"]
@@ -21,6 +23,10 @@ MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL")
 
 def doc(text: str) -> Meta:
     return Meta(description=text)
+
+
+def names(pattern: str, column: str) -> bool:
+    return fnmatchcase(column.casefold(), pattern.casefold().replace("[", "[[]"))
 
 
 class Reading(Record, frozen=True):
@@ -118,6 +124,25 @@ class Privacy(Record, frozen=True):
     min_rows: Annotated[Count, doc("A site with fewer training patients adds none of them.")] = 0
     min_sites: Annotated[PositiveCount, doc("Sites refuse a roster with fewer members.")] = 1
     share_metrics: Annotated[bool, doc("Whether sites report on their test rows.")] = True
+    epsilon: Annotated[
+        Annotated[float, Meta(ge=0.01, le=1000)] | None,
+        doc("The ε of differential privacy for the whole study; null uses the limits instead."),
+    ] = None
+    delta: Annotated[Delta, doc("Its δ, well under one over the number of patients.")] = 1e-6
+    shared_noise: Annotated[
+        bool, doc("Whether the sites add the noise between them, trusting that all do.")
+    ] = False
+    bounds: Annotated[
+        dict[str, tuple[float, float]],
+        doc("With epsilon: plausible ranges, as {age:[18,100]}; * matches anything."),
+    ] = {}  # noqa: RUF012
+    levels: Annotated[
+        dict[str, Names], doc("With epsilon: levels and classes, as {sex:[female,male]}.")
+    ] = {}  # noqa: RUF012
+
+    def bounds_of(self, column: str) -> tuple[float, float] | None:
+        """The first that name it."""
+        return next((each for name, each in self.bounds.items() if names(name, column)), None)
 
 
 class Settings(Record, frozen=True):
@@ -176,7 +201,7 @@ class Settings(Record, frozen=True):
         Annotated[float, Meta(gt=0, lt=1)], doc("The risk at which F1 and net benefit are given.")
     ] = 0.5
     report: Annotated[bool, doc("Whether to write the HTML reports.")] = True
-    privacy: Privacy = Privacy()
+    privacy: Privacy = field(default_factory=Privacy)
     reading: Reading = field(default_factory=Reading)
     wide: Wide = Wide()
     ranks: Ranks = Ranks()
@@ -203,3 +228,26 @@ class Settings(Record, frozen=True):
             raise SettingsError("exposure= applies to counts. Set family=poisson, or leave it out.")
         if self.horizon and family != "survival":
             raise SettingsError("horizon= applies to survival. Give --event, or leave it out.")
+        if self.privacy.epsilon:
+            self._check_private()
+        elif self.privacy.shared_noise:
+            raise SettingsError(
+                "privacy.shared_noise needs privacy.epsilon. Give both, or neither."
+            )
+
+    def _check_private(self) -> None:
+        impossible = {
+            "survival, whose risk sets couple patients; predict an event by a set time": self.event,
+            "preset=paper, whose rule for each pattern would divide the budget": self.preset
+            == "paper",
+            "contrastive alignment, which couples patients": self.loss.align_by == "contrastive",
+            "subgroups or baseline, as only overall metrics are released": self.subgroups
+            or self.baseline,
+            "shared noise without masking": self.privacy.shared_noise and not self.privacy.masking,
+        }
+        for what, asked in impossible.items():
+            if asked:
+                raise SettingsError(f"privacy.epsilon cannot be combined with {what}.")
+        for column, (low, high) in self.privacy.bounds.items():
+            if not -1e30 < low < high < 1e30:
+                raise SettingsError(f"privacy.bounds.{column} must be [least,greatest].")

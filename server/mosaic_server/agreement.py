@@ -12,7 +12,7 @@ from mosaic_shared.errors import LISTED, DataError, SettingsError, listed
 from mosaic_shared.method.projection import Vocabulary
 from mosaic_shared.protocol.declarations import DeclaredModality, Description
 from mosaic_shared.study.schema import Modality, Schema
-from mosaic_shared.study.settings import FamilyName, KindName, Settings
+from mosaic_shared.study.settings import FamilyName, KindName, Settings, names
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,22 @@ def agree(descriptions: dict[str, Description], settings: Settings) -> Agreement
     return Agreement(
         schema, vocabularies, flags, family, event_level, classes, min_count, sole_holders, notes
     )
+
+
+def agree_on_headers(descriptions: dict[str, Description], settings: Settings) -> Schema:
+    """Under differential privacy, sites declare only names. All columns are listed as numbers."""
+    if conflicts := column_conflicts(descriptions):
+        raise DataError("\n".join(conflicts))
+    holders = _holders(descriptions)
+    _check_names(holders, settings)
+    columns = {name: next(iter(sites.values())).columns for name, sites in sorted(holders.items())}
+    known = {c.casefold() for each in (*columns.values(), settings.label_columns) for c in each}
+    for column in (*settings.privacy.bounds, *settings.privacy.levels):
+        if not any(names(column, each) for each in known):
+            raise SettingsError(
+                f"privacy.bounds or privacy.levels names {column!r}, which no file has."
+            )
+    return Schema(tuple(Modality(name, each, {}) for name, each in columns.items() if each))
 
 
 def column_conflicts(descriptions: dict[str, Description]) -> list[str]:
@@ -166,8 +182,8 @@ def _check_names(holders: dict[str, dict[str, DeclaredModality]], settings: Sett
     for column in settings.reading.categorical:
         if column.casefold() not in known:
             raise SettingsError(f"reading.categorical names {column!r}, which no file has.")
-    for setting, names in (("kinds", settings.kinds), ("pretrained", settings.pretrained)):
-        if unknown := [name for name in names if name.casefold() not in holders]:
+    for setting, given in (("kinds", settings.kinds), ("pretrained", settings.pretrained)):
+        if unknown := [name for name in given if name.casefold() not in holders]:
             raise SettingsError(
                 f"{setting} names {unknown[0]!r}, but the modalities are {listed(list(holders))}."
             )

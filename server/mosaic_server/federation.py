@@ -11,7 +11,8 @@ from mosaic_shared.privacy.masking import SignedKey, check_keys
 from mosaic_shared.privacy.receipts import Receipt
 from mosaic_shared.protocol.fixed_point import FixedPoint, fraction_bits_for
 from mosaic_shared.protocol.messages import Body, Declaration, Reply, Request, Sum, octets
-from mosaic_shared.protocol.queries import DeclarationQuery, Query, SumQuery
+from mosaic_shared.protocol.queries import Query
+from mosaic_shared.protocol.query import DeclarationQuery, SumQuery
 from mosaic_shared.protocol.statistics import flatten, unflatten
 from mosaic_shared.records import from_bytes, to_bytes
 from mosaic_shared.study.terms import Study
@@ -28,12 +29,12 @@ class Federation:
         self.settings = study.settings
         self.rounds = self.bytes_sent = 0
         self.receipts: dict[str, Receipt] = {}  # the last head of each site's ledger
-        self._fraction_bits = 0
+        self.fraction_bits = 0
         self._keys: tuple[SignedKey, ...] = ()
 
     def expect_rows(self, rows: int) -> None:
         """Set the precision of later sums from the number of rows that go into them."""
-        self._fraction_bits = fraction_bits_for(rows, len(self.study.sites))
+        self.fraction_bits = fraction_bits_for(rows, len(self.study.sites))
 
     def total(self, query: SumQuery[T]) -> T:
         request, zeros = self._next_request(query), query.zeros()
@@ -53,7 +54,7 @@ class Federation:
     def _next_request(self, query: SumQuery[Any] | DeclarationQuery[Any]) -> Request:
         self.rounds += 1
         log.info("Round %d: %s", self.rounds, query.purpose)
-        return Request(self.study, self.rounds, cast(Query, query), self._fraction_bits, self._keys)
+        return Request(self.study, self.rounds, cast(Query, query), self.fraction_bits, self._keys)
 
     def _round(
         self, request: Request, combine: Callable[[Iterable[Reply]], tuple[Body, ...]]

@@ -5,6 +5,7 @@ from mosaic_shared.protocol.messages import Refusal
 from mosaic_shared.study.terms import PROTOCOL_VERSION
 
 REASONS: dict[RefusalCode, str] = {
+    "budget": "has too little privacy budget left, or bars this privacy mode (rule: epsilon)",
     "columns": "has other columns than the study; propose the study anew",
     "data": "cannot use its files",
     "diverged": "saw its neural training diverge; lower neural.learning_rate",

@@ -32,6 +32,16 @@ class TrainingStep(Record, frozen=True):
     kept: bool = False
 
 
+class Spending(Record, frozen=True):
+    """Of a study under differential privacy. Its test patients spend all of it on evaluation."""
+
+    epsilon: float
+    delta: float
+    rho: float
+    shared_noise: bool
+    shares: dict[str, float]  # of ρ, by purpose, for a training patient
+
+
 class Results(Performance, frozen=True, kw_only=True):
     """At its top level, the `Performance` of the sites' calibrated models."""
 
@@ -67,6 +77,7 @@ class Results(Performance, frozen=True, kw_only=True):
     notes: list[str]
     privacy_notes: list[str]  # those of `notes` that tell what the privacy rules cost
     versions: dict[str, str]
+    spending: Spending | None = None  # then every figure is noisy, and of the coordinator's model
 
 
 def versions() -> dict[str, str]:

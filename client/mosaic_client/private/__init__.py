@@ -1,0 +1,1 @@
+"""A site under differential privacy: its clipped sums, and its budget."""

@@ -1,0 +1,1 @@
+"""A study under differential privacy. All that it decides follows from released values."""
