@@ -14,7 +14,7 @@ from mosaic_client.description import describe
 from mosaic_client.kinds.codes import LEVEL_MARK
 from mosaic_client.layout import annotation_columns, rule_columns
 from mosaic_client.policy import POLICY_FILE, Policy
-from mosaic_client.private.coding import PrivateCoding, headers
+from mosaic_client.private.coding import headers, read_privately
 from mosaic_client.releases import Release
 from mosaic_shared.arrays import Indices, Mask
 from mosaic_shared.errors import PolicyError, listed
@@ -36,9 +36,9 @@ class Disclosure:
 
     def __init__(self, data: Path, settings: Settings, policy: Policy) -> None:
         self.settings, self.limits = settings, policy.limits(settings.privacy)
-        self.cohort = permitted(read_cohort(data, settings), policy)
+        read = read_privately if self.limits.epsilon else read_cohort
+        self.cohort = permitted(read(data, settings), policy)
         if self.limits.epsilon:  # any coarsening would depend on other patients' rows
-            self.cohort = replace(self.cohort, coding=PrivateCoding(self.cohort.schema, {}))
             self.coarsened = Coarsened(self.cohort.training, ())
         else:
             survival = settings.event is not None

@@ -116,11 +116,12 @@ class Gate:
                 "sent. Look for values far out of range in this site's files."
             )
         ring = request.fixed_point(query)
-        words = ring.encode(values)
         if isinstance(query, PrivateSum):
             from mosaic_client.private.release import noised_words
 
-            words = noised_words(request.study, query, words, ring)
+            words = noised_words(request.study, query, values, ring)
+        else:
+            words = ring.encode(values)
         if request.study.masked:
             basis = (request.study, request.keys, key.public_key())
             if self._masks is None or self._masks[0] != basis:

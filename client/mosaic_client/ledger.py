@@ -32,6 +32,7 @@ class Spend(Record, frozen=True):
     side: Side
     rho: float
     delta: float = 0.0
+    draw: str = ""  # names the noise: two draws can give the same reply, and each must be paid
 
 
 class Event(Record, frozen=True, omit_defaults=True):
@@ -187,7 +188,7 @@ class Ledger:
 
 def _repeats(event: Event, last: Event) -> bool:
     same = (event.run, event.round, event.digest) == (last.run, last.round, last.digest)
-    return same and event.kind not in ("refusal", "decision")
+    return same and event.spend == last.spend and event.kind not in ("refusal", "decision")
 
 
 def _hash(line: bytes) -> str:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
 from mosaic_client.answers import answer
-from mosaic_client.private.coding import as_number
+from mosaic_client.private.coding import PrivateCoding
 from mosaic_client.workspace import Workspace
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.design import Design
@@ -34,14 +35,15 @@ def _levels(query: queries.PrivateLevels, site: Workspace) -> Counter[Name]:
 
 def _named_cells(query: queries.PrivateLevels, site: Workspace) -> Iterator[tuple[Name, Mask]]:
     cohort, rows = site.cohort, site.cohort.training
+    numbers = cast(PrivateCoding, cohort.coding).numbers
     asked = {(modality, column.casefold()) for modality, column in query.columns}
     coded = {column.casefold() for column in site.settings.reading.categorical}
     for modality, cells in zip(cohort.schema.modalities, rows.cells, strict=True):
         for column, levels in modality.categorical.items():
             key, values = column.casefold(), cells[:, modality.columns.index(column)]
-            for code, level in enumerate(levels if (modality.name, key) in asked else ()):
-                if key in coded or np.isnan(as_number(level)):
-                    yield (modality.name, key, level), values == code
+            is_name = np.isnan(numbers[modality.name, column]) | (key in coded)
+            for code in np.flatnonzero(is_name & ((modality.name, key) in asked)).tolist():
+                yield (modality.name, key, levels[code]), values == code
     for name in cohort.classes if ("", "") in asked else ():
         yield ("", "", name), rows.outcome == class_code(name)
 
@@ -105,6 +107,12 @@ def _labelled(
         yield rows, matrix, shares[index * CHUNK_ROWS :][: len(rows)]
 
 
+def _offset(outcome: Outcome, rows: Rows) -> Array:
+    """Finite even for an exposure that underflows, since a refusal would tell of that row."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.asarray(outcome.offset(rows)).clip(-700, 700)
+
+
 @answer.register
 def _gram(query: queries.PrivateGram, site: Workspace) -> Symmetric:
     return add(
@@ -119,7 +127,7 @@ def _gradient(query: queries.PrivateGradient, site: Workspace) -> queries.Slope:
 
     def sums(rows: Rows, matrix: Array, share: Array) -> queries.Slope:
         weight = share * within(np.linalg.norm(matrix, axis=1), query.radius)
-        score = matrix @ query.coef.T + outcome.offset(rows)
+        score = matrix @ query.coef.T + _offset(outcome, rows)
         residual = np.atleast_2d((outcome.target(rows.outcome) - family.mean(score)).T)
         length = np.linalg.norm(residual, axis=0)
         gradient = residual * (weight * within(length, query.residual_bound)) @ matrix
@@ -140,7 +148,7 @@ def _evaluate(query: queries.PrivateEvaluate, site: Workspace) -> queries.NoisyT
         return tally
     rows = outcome.labelled(site.cohort.coding.recode(site.cohort.test, model.schema, {}))
     share, target = patient_shares(rows.patient), outcome.target(rows.outcome)
-    score = model.score(rows) + outcome.offset(rows)
+    score = model.score(rows) + _offset(outcome, rows)
     side, place, other = np.zeros(len(rows), int), np.zeros(len(rows), int), np.zeros(len(rows))
     match outcome.family_name:
         case "binomial":

@@ -32,8 +32,8 @@ class Budget:
     study: Study
 
     def spends(self) -> dict[str, Spend]:
-        """By the digest of the reply, so that one sent twice counts once."""
-        spends = {e.digest: e.spend for e in self.folder.ledger.events() if e.spend}
+        """By the draw of noise, oldest first, so that a reply sent twice counts once."""
+        spends = {e.spend.draw: e.spend for e in self.folder.ledger.events() if e.spend}
         mark = self.folder.last_spend
         if mark.exists() and mark.read_bytes().decode(errors="replace") not in spends:
             raise LedgerError(
@@ -50,7 +50,7 @@ class Budget:
         self._check_total(others, whole)
 
     def check(self, event: Event) -> None:
-        if (new := event.spend) is None or event.digest in (spends := self.spends()):
+        if (new := event.spend) is None or new.draw in (spends := self.spends()):
             return
         privacy = self.study.settings.privacy
         own = [s for s in (*spends.values(), new) if (s.study, s.side) == (new.study, new.side)]
@@ -62,7 +62,8 @@ class Budget:
     def mark(self, event: Event) -> None:
         """A second place, so that a ledger put back to an older one, or removed, is noticed."""
         if event.spend:
-            write_atomically(self.folder.last_spend, event.digest.encode())
+            *_, newest = self.spends()  # a retry may be of an older one
+            write_atomically(self.folder.last_spend, newest.encode())
 
     def _check_total(self, spent: list[Spend], new: Spend) -> None:
         allowed, delta = self.policy.epsilon, self.policy.delta

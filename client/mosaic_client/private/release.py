@@ -1,12 +1,14 @@
 """The gate's step under differential privacy: noise, and what it costs."""
 
 import json
+import secrets
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from mosaic_client.ledger import Spend
+from mosaic_shared.arrays import Array
 from mosaic_shared.errors import ProtocolError
 from mosaic_shared.privacy import noise
 from mosaic_shared.protocol.fixed_point import FixedPoint, Words
@@ -20,15 +22,19 @@ def spend_of(study: Study, query: object) -> Spend | None:
         return None
     if not 0 < query.rho < np.inf:
         raise ProtocolError("A private query must spend a positive ρ.")
+    name, draw = study.digest().hex(), secrets.token_hex(16)
     if isinstance(query, PrivateSum):
-        return Spend(study.digest().hex(), query.side, query.rho)
+        return Spend(name, query.side, query.rho, 0.0, draw)
     failure = noise.NAMING_SHARE * study.settings.privacy.delta
-    return Spend(study.digest().hex(), "training", query.rho, failure)
+    return Spend(name, "training", query.rho, failure, draw)
 
 
-def noised_words(study: Study, query: PrivateSum[Any], words: Words, ring: FixedPoint) -> Words:
+def noised_words(study: Study, query: PrivateSum[Any], values: Array, ring: FixedPoint) -> Words:
     if not 0 < query.sensitivity < np.inf:
         raise ProtocolError("A private query must clip to a positive length.")
+    # Refusing a sum that overflows would tell of it. Clipping brings no two sums further apart.
+    greatest = 2.0 ** (61 - ring.fraction_bits) / ring.sites
+    words = ring.encode(values.clip(-greatest, greatest))
     share = noise.own_share(study.settings.privacy, len(study.roster))
     sensitivity = query.sensitivity * 2.0**ring.fraction_bits
     return noise.noised(words.view(np.int64), sensitivity, query.rho, share).view(np.uint64)
