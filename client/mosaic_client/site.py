@@ -12,6 +12,7 @@ from mosaic_client.folder import SiteFolder
 from mosaic_client.gate import Gate
 from mosaic_client.policy import Policy, read_policy
 from mosaic_client.private import answers as _private_answers  # noqa: F401 (registers them)
+from mosaic_client.private import neural as _private_neural  # noqa: F401
 from mosaic_client.releases import check_rerun, rerun_risks
 from mosaic_client.report.writing import write_page
 from mosaic_client.workspace import Workspace

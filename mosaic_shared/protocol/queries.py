@@ -4,7 +4,6 @@ Each query carries all that a site needs to answer it. To add one: a class here,
 `Query`, a function in mosaic_client/answers.py, and a test.
 """
 
-
 import numpy as np
 
 from mosaic_shared.arrays import Array, Mask
@@ -24,6 +23,7 @@ from mosaic_shared.method.representation import Representation
 from mosaic_shared.method.weighting import NoiseSums, Weighting
 from mosaic_shared.model.model import Model
 from mosaic_shared.protocol.declarations import Description, SiteResults
+from mosaic_shared.protocol.private_neural import PrivateNeuralStep
 from mosaic_shared.protocol.private_queries import (
     PrivateCounts,
     PrivateEvaluate,
@@ -249,6 +249,7 @@ Query = (
     | PrivateLevels
     | PrivateCounts
     | PrivateMoments
+    | PrivateNeuralStep
     | PrivateGram
     | PrivateGradient
     | PrivateEvaluate

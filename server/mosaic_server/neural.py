@@ -10,6 +10,7 @@ from mosaic_server.first_stage import full_pattern_coef
 from mosaic_server.results import TrainingStep
 from mosaic_server.survey import Survey
 from mosaic_shared.errors import DivergenceError, SettingsError
+from mosaic_shared.method.features import Features
 from mosaic_shared.method.linear_encoders import LinearEncoder
 from mosaic_shared.method.moments import PairMoments
 from mosaic_shared.method.neural.encoder import Architecture, Branch, NeuralEncoder
@@ -32,7 +33,8 @@ def train_neural_encoders(
     moments: PairMoments,
 ) -> tuple[tuple[NeuralEncoder, ...], list[TrainingStep]]:
     settings = federation.settings
-    architecture = _architecture(survey, layout, settings)
+    neural = settings.neural
+    architecture = architecture_of(survey.features, layout, neural.modules, neural.width)
     with seeded(settings.seed):
         network = Network(architecture)
         if settings.neural.start == "linear":
@@ -45,15 +47,17 @@ def train_neural_encoders(
     return network.load(best.weights).encoders(), curve
 
 
-def _architecture(survey: Survey, layout: CodeLayout, settings: Settings) -> Architecture:
-    names, neural = [features.modality.name for features in survey.features], settings.neural
-    modules = {name.casefold(): module for name, module in neural.modules.items()}
+def architecture_of(
+    features: tuple[Features, ...], layout: CodeLayout, chosen: dict[str, str], width: int
+) -> Architecture:
+    names = [each.modality.name for each in features]
+    modules = {name.casefold(): module for name, module in chosen.items()}
     if unknown := sorted(modules.keys() - names):
         raise SettingsError(
             f"neural.modules names {unknown[0]!r}, but the modalities are {', '.join(names)}."
         )
-    branches = tuple(Branch(neural.width, modules.get(name)) for name in names)
-    return Architecture(tuple(features.width for features in survey.features), layout, branches)
+    branches = tuple(Branch(width, modules.get(name)) for name in names)
+    return Architecture(tuple(each.width for each in features), layout, branches)
 
 
 def _descend(

@@ -17,6 +17,13 @@ class Architecture(Record, frozen=True):
     layout: CodeLayout
     branches: tuple[Branch, ...]
 
+    @property
+    def output_shapes(self) -> list[tuple[int, int]]:
+        """Of each encoder's output layer, each decoder's, then the head. The bias comes first."""
+        hidden = [1 + branch.width for branch in self.branches] * 2
+        layers = zip([*self.layout.widths, *self.inputs], hidden, strict=True)
+        return [*layers, (1, 1 + self.layout.fused_width)]
+
 
 class NeuralEncoder(Record, frozen=True, tag=True):
     branch: Branch

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
 
 import numpy as np
@@ -24,7 +24,10 @@ _generator_lock = threading.RLock()
 @contextmanager
 def seeded(*keys: int) -> Iterator[None]:
     """torch has one generator a process, so simulated sites take turns with it."""
-    with _generator_lock, torch.random.fork_rng(range(torch.cuda.device_count())):
+    # Saving a GPU's generator would start CUDA, even for a study that stays on the CPU.
+    started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+    devices = range(torch.cuda.device_count() if started else 0)
+    with _generator_lock, torch.random.fork_rng(devices):
         torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
         yield
 
@@ -42,6 +45,29 @@ class BuiltInBranch(nn.Linear):
 
     def forward(self, values: Tensor) -> Tensor:
         return nn.functional.silu(super().forward(values))
+
+
+def row_by_row(branch: nn.Module, values: Tensor, width: int) -> Tensor:
+    """An installed module sees each row as a batch of its own, so it cannot couple rows."""
+    if isinstance(branch, BuiltInBranch):
+        return branch(values)
+
+    def alone(row: Tensor) -> Tensor:
+        return branch(row[None])[0]
+
+    if not len(values):
+        return values.new_zeros(0, width)
+    with torch.no_grad():
+        try:
+            return torch.vmap(alone)(values)
+        except Exception:  # it draws random numbers, branches, or cannot be batched
+            hidden = values.new_zeros(len(values), width)
+        with seeded(0):
+            for index, row in enumerate(values):
+                torch.default_generator.manual_seed(0)
+                with suppress(Exception):  # a failure would tell of the row
+                    hidden[index] = alone(row)
+        return hidden
 
 
 class Residual(nn.Module):
@@ -169,4 +195,9 @@ def encode(branch: Branch, parameters: dict[str, Array], values: Array) -> Array
     with seeded(0), torch.no_grad():
         encoder = Residual(inputs, outputs, branch).double().eval()
         encoder.load_state_dict({name: torch.tensor(value) for name, value in parameters.items()})
-        return encoder(torch.tensor(values)).numpy()
+        rows = torch.tensor(values)
+        code = nn.functional.linear(rows, encoder.weight, encoder.bias)
+        if encoder.branch is not None:
+            hidden = row_by_row(encoder.branch, rows, branch.width)
+            code += hidden @ encoder.branch_weight.T * encoder.branch_gain
+        return code.nan_to_num(0, 0, 0).numpy()

@@ -8,7 +8,7 @@ from mosaic_shared.arrays import Array
 from mosaic_shared.method.ranks import CodeLayout
 from mosaic_shared.method.symmetric import Symmetric
 from mosaic_shared.records import Record
-from mosaic_shared.study.settings import Settings
+from mosaic_shared.study.settings import Loss, Settings
 
 
 class LossSums(Record, frozen=True):
@@ -51,6 +51,36 @@ class LossSums(Record, frozen=True):
             total / max(rows, 1) - (rows > 0) * np.eye(len(total))
             for total, rows in zip(full, self.present, strict=True)
         ]
+
+
+class RowObjective(Record, frozen=True):
+    """Eq. (2.7) as a mean over rows: each term's weight in one row's loss."""
+
+    alignment: Array  # (L, L), above the diagonal
+    orthogonality: tuple[Array, ...]  # Eq. (2.5), linearised: a quadratic form in each code
+    reconstruction: Array  # (L,)
+    supervised: float
+    binary: bool
+
+    @classmethod
+    def of(
+        cls,
+        counts: LossSums,
+        excess: Sequence[Array],
+        layout: CodeLayout,
+        loss: Loss,
+        rows: float,
+        binary: bool,
+    ) -> "RowObjective":
+        """`excess` has each code's second moment less its target."""
+        each = rows * counts.per_modality
+        return cls(
+            loss.alignment * rows * counts.per_pair(layout),
+            tuple(2 * loss.orthogonality * w * e for w, e in zip(each, excess, strict=True)),
+            loss.reconstruction * each,
+            float(loss.supervised * rows / max(counts.labelled, 1)),
+            binary,
+        )
 
 
 class Losses(Record, frozen=True):

@@ -9,7 +9,7 @@ from mosaic_server.private.spending import Purse
 from mosaic_server.private.survey import TOO_FEW, NoisySurvey
 from mosaic_shared.arrays import Array, spans
 from mosaic_shared.errors import DataError
-from mosaic_shared.method.linear_encoders import solve_linear_encoders
+from mosaic_shared.method.linear_encoders import LinearEncoder, solve_linear_encoders
 from mosaic_shared.method.moments import PairMoments
 from mosaic_shared.method.ranks import choose_ranks
 from mosaic_shared.method.representation import Representation
@@ -30,6 +30,8 @@ class NoisyEncoders:
     representation: Representation
     moments: PairMoments  # with softened variances
     squares: Array  # the mean squared length of each modality's code
+    encoders: tuple[LinearEncoder, ...]
+    covariances: list[Array]  # of each modality's features, not softened
 
 
 def linear_encoders(purse: Purse, survey: NoisySurvey) -> NoisyEncoders:
@@ -41,19 +43,22 @@ def linear_encoders(purse: Purse, survey: NoisySurvey) -> NoisyEncoders:
     )
     total, noise = purse.total(query)
     matrix = Symmetric(total.triangle / entry_weights(query.widths, CROSS_WEIGHT)).full()
-    moments, squares = _denoised(matrix, query.widths, noise / np.sqrt(2))
+    moments, squares, covariances = _denoised(matrix, query.widths, noise / np.sqrt(2))
     if not any(moments.own[m][m].any() for m in moments.modalities):
         raise DataError(f"The noise hides how the columns vary. {TOO_FEW}")
     everything = max(query.widths) if settings.ranks.specific is None else settings.ranks.specific
     layout = choose_ranks(moments, replace(settings.ranks, specific=everything))
     weight = settings.loss.reconstruction / max(settings.loss.alignment, 1e-6)
-    representation = Representation(
-        features, layout, solve_linear_encoders(moments, layout, weight)
+    encoders = solve_linear_encoders(moments, layout, weight)
+    representation = Representation(features, layout, encoders)
+    return NoisyEncoders(
+        representation, moments, np.minimum(squares, layout.widths), encoders, covariances
     )
-    return NoisyEncoders(representation, moments, np.minimum(squares, layout.widths))
 
 
-def _denoised(matrix: Array, widths: list[int], noise: float) -> tuple[PairMoments, list[float]]:
+def _denoised(
+    matrix: Array, widths: list[int], noise: float
+) -> tuple[PairMoments, list[float], list[Array]]:
     """`noise` is that of an entry within a modality's own block."""
     where = [slice(span.start + 1, span.stop) for span in spans(widths)]
     leading = [span.start for span in spans(widths)]
@@ -62,13 +67,14 @@ def _denoised(matrix: Array, widths: list[int], noise: float) -> tuple[PairMomen
     counts = np.where(counts > 3 * noise / CROSS_WEIGHT, counts, 0)
     np.fill_diagonal(counts, rows)
     centres = [matrix[one, span] / n for one, span, n in zip(leading, where, rows, strict=True)]
-    own, bases, lengths = [], [], []
+    own, bases, lengths, covariances = [], [], [], []
     for span, centre, n in zip(where, centres, rows, strict=True):
         values, axes = spectrum(matrix[span, span] / n - np.outer(centre, centre))
         kept = values > LEAST_VARIANCE
         softened = values[kept] + SOFTENING + np.sqrt(len(values)) * noise / n
         bases.append(axes[:, kept])
         own.append(axes[:, kept] * softened @ axes[:, kept].T)
+        covariances.append(axes[:, kept] * values[kept] @ axes[:, kept].T)
         lengths.append(float((values[kept] / softened).sum()))
 
     def cross(left: int, right: int) -> Array:
@@ -89,4 +95,4 @@ def _denoised(matrix: Array, widths: list[int], noise: float) -> tuple[PairMomen
         [[own[m] * (counts[m, k] > 0) for k in each] for m in each],
         [[cross(m, k) for k in each] for m in each],
     )
-    return moments, lengths
+    return moments, lengths, covariances

@@ -19,9 +19,16 @@ from mosaic_shared.protocol.queries import Calibrate
 
 def run_private_study(federation: Federation) -> tuple[Model, Results]:
     started, purse = time.perf_counter(), Purse(federation)
+    if federation.settings.encoder == "neural":
+        from mosaic_server.private import neural
+
+        neural.check_trainable(federation.settings)
     found = private_survey(purse)
     linear = linear_encoders(purse, found)
-    stage = private_first_stage(purse, found, linear.representation, linear.squares)
+    representation, squares = linear.representation, linear.squares
+    if federation.settings.encoder == "neural":
+        representation, squares = neural.neural_encoders(purse, found, linear)
+    stage = private_first_stage(purse, found, representation, squares)
     presence = np.array([features.presence for features in found.features])
     model = Model(federation.settings, found.outcome, stage, presence)
     patients, labelled = round(max(found.patients, found.labelled)), round(found.labelled)
