@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from mosaic.config import resolve_settings
+from mosaic.prediction import has_noisy_scales
 from mosaic_client.cohort import read_cohort
 from mosaic_client.evaluation import metrics_of
 from mosaic_client.scoring import score_folder
@@ -35,6 +36,7 @@ def calibrate(
     if not settings.calibration.enabled:
         raise SettingsError("calibration.enabled=false leaves nothing to do. Leave it out.")
     model = replace(given, settings=settings)
+    accept_units = accept_units or has_noisy_scales(model)
     warnings = score_folder(model, data, settings.reading, accept_units=accept_units).warnings
     plain = replace(settings, family=model.outcome.family_name, subgroups=(), baseline=None)
     cohort = read_cohort(data, plain, model.schema)

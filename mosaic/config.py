@@ -20,6 +20,7 @@ NOUNS: dict[Any, str] = {
     msgspec.inspect.IntType: "a whole number",
     msgspec.inspect.NoneType: "null",
     msgspec.inspect.StrType: "text",
+    msgspec.inspect.TupleType: "two numbers, as [least,greatest]",
     msgspec.inspect.VarTupleType: "a list such as [a,b]",
 }
 

@@ -15,11 +15,16 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from mosaic.run_folder import Run
+    from mosaic_server.results import Spending
     from mosaic_shared.evaluation.metrics import Metrics
 
 SHOWN_PATTERNS = 10
 QUIET_SECONDS = 2.0
 SHOWN_METRICS = ("auroc", "accuracy", "log_loss", "deviance", "c_index", "mse", "r2")
+SHARED_NOISE = (
+    "The noise is shared: the guarantee assumes that every site adds its share, and that no site "
+    "colludes with the coordinator or with another."
+)
 
 out = Console(highlight=False)
 err = Console(stderr=True, highlight=False)
@@ -82,10 +87,11 @@ def show_run(run: "Run") -> None:
         "survival": f"survival; risks are by time {results.horizon or 0:g}",
     }[results.family]
     say(f"Outcome {results.outcome} ({kind})", "bold")
+    about, unit = ("about ", "patients") if results.spending else ("", "rows")
     say(
-        f"Trained on {results.training_rows:,} rows ({results.labelled_rows:,} labelled) in "
-        f"{results.rounds} rounds and {results.seconds:.1f} s; "
-        f"the sites sent {results.bytes_sent / 1e6:.1f} MB."
+        f"Trained on {about}{results.training_rows:,} {unit} "
+        f"({results.labelled_rows:,} labelled) in {results.rounds} rounds and "
+        f"{results.seconds:.1f} s; the sites sent {results.bytes_sent / 1e6:.1f} MB."
     )
     for rule, removed in results.ineligible.items():
         say(f"The rule {rule!r} left out {removed:,} subjects.")
@@ -100,7 +106,7 @@ def show_run(run: "Run") -> None:
             f"{before:.3f} to {after:.3f}, keeping the weights of round {kept.round}."
         )
     if results.overall.rows:
-        show_table("Site", [*results.by_site.items(), ("All sites", results.overall)])
+        show_table("Site", [*results.by_site.items(), ("All sites", results.overall)], unit)
         patterns = [
             (pattern_words(name, list(results.ranks)), metrics)
             for name, metrics in results.by_pattern.items()
@@ -112,6 +118,8 @@ def show_run(run: "Run") -> None:
         out.line()
     else:
         say(f"Not evaluated: {results.overall.note}.")
+    if results.spending:
+        _show_spending(results.spending)
     for note in results.notes:
         alert("Note", note)
     for site, notes in run.site_notes.items():
@@ -122,14 +130,25 @@ def show_run(run: "Run") -> None:
     say(f"Saved in {run.folder}: {page}metrics.json, tables, model, {own}.")
 
 
-def show_table(title: str, cells: list[tuple[str, "Metrics"]]) -> None:
+def _show_spending(spending: "Spending") -> None:
+    say(f"Differential privacy: ε = {spending.epsilon:g}, δ = {spending.delta:g}", "bold")
+    for purpose, share in spending.shares.items():
+        say(f"  {share:4.0%} of the training patients' budget: {purpose}")
+    say("  100% of the test patients' budget: evaluating")
+    if spending.shared_noise:
+        say(SHARED_NOISE)
+    say("Figures and counts are noisy, and of the coordinator's model only.")
+    say("A site's own calibrated model is outside the guarantee.")
+
+
+def show_table(title: str, cells: list[tuple[str, "Metrics"]], unit: str = "rows") -> None:
     from mosaic_shared.evaluation.metrics import HEADINGS
 
     shown = [key for key in SHOWN_METRICS if any(getattr(m, key) is not None for _, m in cells)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column(title, overflow="fold")
     headings = [HEADINGS[key] for key in shown]
-    for heading in ("Test rows", *headings[:1], "95% interval", *headings[1:]):
+    for heading in (f"Test {unit}", *headings[:1], "95% interval", *headings[1:]):
         table.add_column(heading, justify="right", no_wrap=True)
     for name, metrics in cells:
         figures = [_figure(getattr(metrics, key)) for key in shown]

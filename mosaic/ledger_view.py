@@ -25,6 +25,8 @@ def show_ledger(path: Path, receipts: Path | None) -> None:
     out.line()
     for entry in ledger_words.glossary(lines):
         say(entry, "dim")
+    for sentence in ledger_words.spending(lines, path.parent):
+        say(sentence)
     total = filesize.decimal(sum(line.event.bytes for line in lines))
     agreed = " and with the coordinator's receipt" if receipts else ""
     say(

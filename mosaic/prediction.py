@@ -10,6 +10,7 @@ from mosaic.config import resolve_settings
 from mosaic_client.scoring import Predictions, score_folder
 from mosaic_shared.errors import MosaicError, SettingsError
 from mosaic_shared.files import write_atomically
+from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import load_model
 from mosaic_shared.report.spreadsheet import FORMULA, WHOLE_NUMBER
 
@@ -36,10 +37,19 @@ def predict(
     if settings.horizon:
         model = replace(model, outcome=replace(model.outcome, horizon=settings.horizon))
     predictions = score_folder(
-        model, data, settings.reading, accept_units=accept_units, explain=explain
+        model,
+        data,
+        settings.reading,
+        accept_units=accept_units or has_noisy_scales(model),
+        explain=explain,
     )
     write_atomically(out, _inert(predictions.table).write_csv().encode())
     return predictions
+
+
+def has_noisy_scales(model: Model) -> bool:
+    """Noise can misplace a sparse column's range, so other units are then only a warning."""
+    return bool(model.settings.privacy.epsilon)
 
 
 def _check_destination(out: Path, data: Path) -> None:

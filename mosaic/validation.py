@@ -8,16 +8,17 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from mosaic_server.report import write_report
 from msgspec.structs import asdict, replace
 
 from mosaic.characteristics import characteristics
 from mosaic.config import resolve_settings
+from mosaic.prediction import has_noisy_scales
 from mosaic_client.cohort import Cohort, read_cohort
 from mosaic_client.evaluation import Evaluation
 from mosaic_client.policy import read_policy
 from mosaic_client.scoring import score_folder
 from mosaic_server.evaluation import cells_of, findings
+from mosaic_server.report import write_report
 from mosaic_server.results import CodeRanks, Results, versions
 from mosaic_shared.arrays import Mask
 from mosaic_shared.errors import DataError, MosaicError, SettingsError
@@ -57,6 +58,7 @@ def validate(
     model = _frozen(folder, overrides)
     settings = replace(model.settings, family=model.outcome.family_name)
     least = read_policy(data).limits(settings.privacy).min_count
+    accept_units = accept_units or has_noisy_scales(model)
     warnings = score_folder(model, data, settings.reading, accept_units=accept_units).warnings
     cohort = read_cohort(data, settings, model.schema, all_test=not test_only)
     rows = model.outcome.labelled(

@@ -180,6 +180,7 @@ def _calibrate(query: queries.Calibrate, site: Workspace) -> SiteResults:
     site.release_memory()
     if site.limits.epsilon:
         site.folder.keep_model(_calibrated_quietly(query.model, site), site.run)
+        write_figures(query, site)
         return SiteResults(site.limits.share_metrics)
     model = calibrated(query.model, site.training(query.model))
     site.folder.keep_model(model, site.run)

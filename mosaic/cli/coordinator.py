@@ -115,10 +115,10 @@ def propose(
     overrides = [word for word in inputs if "=" in word and not Path(word).exists()]
     columns = [load_document(Path(word), SiteColumns) for word in inputs if word not in overrides]
     settings = study_settings(outcome, study, overrides, event)
-    terms, agreed = Consortium(consortium).propose(columns, settings)
+    terms, notes = Consortium(consortium).propose(columns, settings)
     save_document(Proposal(terms), out)
     show_terms(terms)
-    for note in agreed.notes:
+    for note in notes:
         alert("Note", note)
     say(f"Send {out} to every site, and read each the study's fingerprint by phone.")
 

@@ -69,16 +69,18 @@ def describe(
     """Write SITE/columns.json for the coordinator: columns, common levels and patterns.
 
     It holds no count and no value, and follows the disclosure limits. Give the settings that the
-    coordinator will propose, such as reading.encoding=cp1252.
+    coordinator will propose, such as reading.encoding=cp1252. With privacy.epsilon it holds only
+    the names of the columns.
     """
     from mosaic.deployment.review import describe_site, show_description
     from mosaic.display import say
     from mosaic_client.enrolment import Hospital
     from mosaic_shared.study.documents import save_document
 
-    columns = describe_site(Hospital.open(site), study_settings(outcome, study, overrides, event))
+    settings = study_settings(outcome, study, overrides, event)
+    columns = describe_site(Hospital.open(site), settings)
     save_document(columns, site / "columns.json")
-    show_description(columns.description)
+    show_description(columns.description, settings)
     say(f"Send the coordinator {site / 'columns.json'}, which holds what is listed above.")
 
 
@@ -104,7 +106,7 @@ def approve(
 
     Nothing is sent. The approval covers one run, with exactly these settings and this roster.
     """
-    from mosaic.deployment.review import dry_run, show_rerun_risks
+    from mosaic.deployment.review import dry_run, metrics_question, show_rerun_risks
     from mosaic.display import say
     from mosaic_client import approval
     from mosaic_client.enrolment import Hospital
@@ -117,7 +119,7 @@ def approve(
         share_metrics = not approval.declined_metrics(hospital.folder, terms)
     shown = dry_run(hospital, terms, share_metrics)
     ask = share_metrics is None and shown.limits.share_metrics
-    if ask and not typer.confirm("Share this site's metrics with the consortium?", default=None):
+    if ask and not typer.confirm(metrics_question(terms.settings), default=None):
         shown.keep_metrics()
     risks, shared = show_rerun_risks(hospital, terms, shown), shown.limits.share_metrics
     overridden = tuple(risks) if override_rerun.strip() else ()

@@ -8,18 +8,22 @@ from filelock import FileLock
 from msgspec.structs import replace
 
 from mosaic.config import changed_settings
-from mosaic.display import alert, say
+from mosaic.display import SHARED_NOISE, alert, say
+from mosaic.inspection.private import weak_guarantee
 from mosaic_client.disclosure import Disclosure
 from mosaic_client.enrolment import Hospital
-from mosaic_client.policy import read_policy
+from mosaic_client.ledger import Spend
+from mosaic_client.policy import POLICY_FILE, read_policy
 from mosaic_client.releases import rerun_risks
+from mosaic_server.agreement import names_only
 from mosaic_server.consortium import Consortium
 from mosaic_server.job import read_status
-from mosaic_shared.errors import MosaicError, listed
+from mosaic_shared.errors import MosaicError, PolicyError, listed
 from mosaic_shared.privacy.identity import fingerprint
-from mosaic_shared.protocol import queries
+from mosaic_shared.protocol import private_queries, queries
 from mosaic_shared.protocol.declarations import Description
-from mosaic_shared.study.documents import SiteColumns
+from mosaic_shared.protocol.private_neural import PrivateNeuralStep
+from mosaic_shared.study.documents import SiteColumns, load_document
 from mosaic_shared.study.settings import Privacy, Settings
 from mosaic_shared.study.terms import Study
 
@@ -27,16 +31,29 @@ SURVEY = (queries.Pilot, queries.Histograms, queries.FeatureMoments)
 WIDE = (queries.WideColumns, queries.Sketches)
 NEURAL = (queries.EncoderLosses, queries.EncoderUpdate, queries.CodeMoments)
 FIRST_STAGE = (queries.Curvatures, queries.ResidualNoise)
+PRIVATE_SURVEY = (private_queries.PrivateCounts, private_queries.PrivateMoments)
+PRIVATE_FIRST_STAGE = (private_queries.PrivateGram, private_queries.PrivateGradient)
+HISTOGRAM_RISK = (
+    "Someone who knows a test patient's whole row may read their outcome from the score histogram."
+)
 
 
 def describe_site(hospital: Hospital, settings: Settings) -> SiteColumns:
-    site = Disclosure(hospital.data, settings, read_policy(hospital.data))
+    policy = read_policy(hospital.data)
+    if policy.epsilon and not settings.privacy.epsilon:
+        raise PolicyError(
+            f"This site's {POLICY_FILE} holds a privacy budget, which levels and patterns would "
+            "bypass. Give the study's privacy.epsilon, to describe the columns by name only.",
+            "budget",
+        )
+    site = Disclosure(hospital.data, settings, policy)
     return hospital.signed_columns(settings.outcome, site.description(), site.coarsened.withheld)
 
 
 def checked_files(data: Path, study: Study) -> Disclosure:
     """The site's rows, if its files and its policy allow the study."""
     policy = read_policy(data)
+    study.settings.check()
     policy.check(study)
     site = Disclosure(data, study.settings, policy)
     site.check_columns(study.schema)
@@ -52,7 +69,10 @@ def dry_run(hospital: Hospital, study: Study, share_metrics: bool | None) -> Dis
         site.keep_metrics()
     show_terms(study)
     say("\nSaid openly, in this site's name", "bold")
-    show_description(site.description())
+    show_description(site.description(), study.settings)
+    if site.limits.epsilon:
+        _show_private(hospital, study, site)
+        return site
     if site.limits.share_metrics:
         _show_metrics(study.settings, answered=share_metrics is not None)
     how = "masked, so that only totals over all sites can be read" if study.masked else "NOT masked"
@@ -76,7 +96,60 @@ def dry_run(hospital: Hospital, study: Study, share_metrics: bool | None) -> Dis
     return site
 
 
+def _show_private(hospital: Hospital, study: Study, site: Disclosure) -> None:
+    from mosaic_client.private.budget import Budget, total_epsilon
+    from mosaic_shared.privacy.noise import NAMING_SHARE, study_rho
+
+    privacy, policy = study.settings.privacy, read_policy(hospital.data)
+    say(f"  For {private_queries.PrivateLevels.purpose}: those whose noisy count is high")
+    how = "masked too" if study.masked else "not masked"
+    patients = len(set(site.cohort.training.patient.tolist()))
+    say(f"\nNoisy sums over {patients:,} training patients, {how}", "bold")
+    asked: tuple[Any, ...] = (
+        *PRIVATE_SURVEY,
+        *[PrivateNeuralStep] * (study.settings.encoder == "neural"),
+        *PRIVATE_FIRST_STAGE,
+    )
+    for query in asked:
+        say(f"  For {query.purpose}")
+    if site.limits.share_metrics:
+        say(f"  For {private_queries.PrivateEvaluate.purpose}, if the site shares its metrics")
+    say("\nKept here", "bold")
+    say("  Every row and id")
+    say("  The calibrated model and the site's own metrics, which are outside the guarantee")
+    say(f"\nThis study spends ε = {privacy.epsilon:g}, at δ = {privacy.delta:g}", "bold")
+    budget, name = Budget(hospital.folder, policy, study), study.digest().hex()
+    budget.check_affordable()
+    spent = list(budget.spends().values())
+    if policy.epsilon:
+        whole = Spend(name, "training", study_rho(privacy), NAMING_SHARE * privacy.delta)
+        before = total_epsilon(spent, policy.delta)
+        after = total_epsilon([*(s for s in spent if s.study != name), whole], policy.delta)
+        left = max(policy.epsilon - after, 0)
+        say(f"  Its total goes from ε = {before:.3g} to {after:.3g}, at δ = {policy.delta:g}")
+        say(f"  Of its budget of {policy.epsilon:g}, {left:.2f} is then left")
+    else:
+        say(f"  The site's {POLICY_FILE} sets no budget, so nothing limits its total over studies")
+    for warning in (*weak_guarantee(privacy, patients), *[SHARED_NOISE] * privacy.shared_noise):
+        alert("Warning", warning)
+    columns = hospital.folder.path / "columns.json"
+    if columns.exists() and not names_only(load_document(columns, SiteColumns).description):
+        alert(
+            "Warning",
+            f"{columns} was described without privacy.epsilon. If it was sent, the levels and "
+            "patterns that it lists are outside the guarantee.",
+        )
+
+
+def metrics_question(settings: Settings) -> str:
+    if settings.privacy.epsilon:
+        return "Add this site's test patients to the noisy evaluation, within the same ε?"
+    return f"{HISTOGRAM_RISK}\nShare this site's metrics with the consortium?"
+
+
 def show_rerun_risks(hospital: Hospital, study: Study, site: Disclosure) -> list[str]:
+    if site.limits.epsilon:  # the budget covers reruns
+        return []
     risks = rerun_risks(hospital.folder, site.release(study), site.limits)
     for risk in risks:
         alert("Warning", f"As a rerun, {risk}.")
@@ -89,6 +162,8 @@ def _show_metrics(settings: Settings, *, answered: bool) -> None:
     say("  Its count of training rows with each common pattern of modalities")
     for subgroup in settings.subgroups:
         say(f"  Which levels of the subgroup {subgroup!r} are common among its test rows")
+    if answered:  # otherwise the question says it
+        say(f"  {HISTOGRAM_RISK}")
 
 
 def _weaknesses(study: Study, limits: Privacy) -> list[str]:
@@ -112,7 +187,12 @@ def show_terms(study: Study) -> None:
     say(f"  The study's fingerprint: {fingerprint(study.digest())}", "bold")
 
 
-def show_description(description: Description) -> None:
+def show_description(description: Description, settings: Settings) -> None:
+    if settings.privacy.epsilon:
+        for modality in description.modalities:
+            say(f"  {modality.name}: {', '.join(modality.columns)}")
+        say(f"  The site's limit: min_sites {description.min_sites}")
+        return
     for modality in description.modalities:
         columns = [
             *modality.numeric,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from mosaic.inspection.sites import Site, listed_in
-from mosaic_server.agreement import Agreement, agree, column_conflicts
+from mosaic_server.agreement import Agreement, agree, agree_on_headers, column_conflicts
 from mosaic_shared.protocol.declarations import DeclaredModality, Description
 from mosaic_shared.study.settings import Settings
 
@@ -28,6 +28,18 @@ def try_to_agree(
     # The other refusals may be only for want of the sites and files that are not here.
     problems += [line for line in refusals if repr(settings.outcome) in line]
     return None
+
+
+def header_problems(sites: Sequence[Site], settings: Settings, *, whole: bool) -> list[str]:
+    """What would stop a study under differential privacy, where sites declare only names."""
+    problems: list[str] = []
+    declared = {site.name: site.headers for site in sites if site.headers}
+    with listed_in(problems):
+        if whole and len(declared) == len(sites):
+            agree_on_headers(declared, settings)
+        else:
+            problems += column_conflicts(declared)
+    return problems
 
 
 def _columns_of(site: Site) -> Description:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from mosaic.inspection.conflicts import try_to_agree
+from mosaic.inspection.conflicts import header_problems, try_to_agree
 from mosaic.inspection.leakage import Leak
+from mosaic.inspection.private import weak_guarantee
 from mosaic.inspection.sites import Site, find_sites, inspect_site
 from mosaic.inspection.training import study_leaks
 from mosaic.inspection.units import unit_warnings
@@ -33,8 +34,15 @@ def inspect(data: Path, settings: Settings) -> Findings:
     read = (inspect_site(name, folder, settings, problems) for name, folder in folders.items())
     sites = [site for site in read if site]
     whole = not problems and data not in folders.values()
-    agreement = try_to_agree(sites, settings, problems, whole=whole)
     warnings: list[str] = []
+    if settings.privacy.epsilon and settings.outcome:
+        # The study would go on past a clash of types, but with a worse model.
+        agreement = try_to_agree(sites, settings, warnings, whole=whole)
+        problems += header_problems(sites, settings, whole=whole)
+        warnings = [line for line in warnings if line not in problems]
+        warnings += weak_guarantee(settings.privacy, sum(len(site.ids) for site in sites))
+    else:
+        agreement = try_to_agree(sites, settings, problems, whole=whole)
     for name in modalities_of(sites):
         tables = {site.name: cells for site in sites if (cells := site.cells(name)) is not None}
         warnings += unit_warnings(name, tables)

@@ -11,6 +11,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from mosaic.inspection.cells import Cells
+from mosaic.inspection.private import check_policy, unlimited
 from mosaic.run_folder import site_folders
 from mosaic_client.disclosure import Disclosure
 from mosaic_client.labels import Labels, labels_of
@@ -19,6 +20,7 @@ from mosaic_client.layout.sources import SiteFiles, Source
 from mosaic_client.policy import Policy, read_policy
 from mosaic_shared.arrays import Mask
 from mosaic_shared.errors import MosaicError
+from mosaic_shared.protocol.declarations import Description
 from mosaic_shared.study.settings import Settings
 
 TABULAR = ("table", "wide")
@@ -32,6 +34,7 @@ class Site:
     files: SiteFiles
     labels: Labels | None = None
     disclosure: Disclosure | None = None
+    headers: Description | None = None  # what it declares under differential privacy
 
     @cached_property
     def having(self) -> dict[str, pl.Series]:
@@ -90,6 +93,15 @@ def inspect_site(name: str, folder: Path, settings: Settings, problems: list[str
     policy, files, labels, disclosure = Policy(), None, None, None
     with listed_in(problems):
         policy = read_policy(folder)
+    if settings.outcome and (settings.privacy.epsilon or policy.epsilon):
+        with listed_in(problems):
+            check_policy(folder, settings, policy)
+    headers = None
+    if settings.privacy.epsilon:
+        with listed_in(problems):
+            if settings.outcome:
+                headers = Disclosure(folder, settings, policy).description()
+        settings, policy = unlimited(settings, policy)
     with listed_in(problems):
         # Without an outcome, a MEDS folder has no task to take its rows from.
         files = read_site(folder, settings, scoring=not settings.outcome and is_meds(folder))
@@ -105,7 +117,7 @@ def inspect_site(name: str, folder: Path, settings: Settings, problems: list[str
             labels = None if files.labels is None else labels_of(files.labels, settings)
         with listed_in(problems):
             disclosure = Disclosure(folder, settings, policy)
-    return Site(name, files, labels, disclosure)
+    return Site(name, files, labels, disclosure, headers)
 
 
 def _without_faulty(folder: Path, settings: Settings, problems: list[str]) -> Settings:

@@ -26,7 +26,10 @@ def show_findings(findings: Findings, settings: Settings) -> None:
         _show_modalities(sites)
         _show_patterns(sites)
         _show_outcome(sites, settings)
-        _show_privacy(findings)
+        if epsilon := settings.privacy.epsilon:
+            say(f"\nThese counts are exact, for your eyes only. The study spends ε = {epsilon:g}.")
+        else:
+            _show_privacy(findings)
         out.line()
     for note in findings.notes:
         alert("Note", note)

@@ -69,6 +69,10 @@ def agree_on_headers(descriptions: dict[str, Description], settings: Settings) -
     """Under differential privacy, sites declare only names. All columns are listed as numbers."""
     if conflicts := column_conflicts(descriptions):
         raise DataError("\n".join(conflicts))
+    if settings.encoder == "neural":
+        from mosaic_server.private.neural import check_trainable  # only this pays for PyTorch
+
+        check_trainable(settings)
     holders = _holders(descriptions)
     _check_names(holders, settings)
     columns = {name: next(iter(sites.values())).columns for name, sites in sorted(holders.items())}
@@ -79,6 +83,12 @@ def agree_on_headers(descriptions: dict[str, Description], settings: Settings) -
                 f"privacy.bounds or privacy.levels names {column!r}, which no file has."
             )
     return Schema(tuple(Modality(name, each, {}) for name, each in columns.items() if each))
+
+
+def names_only(description: Description) -> bool:
+    """Whether it is what a site declares under differential privacy."""
+    typed = any(each.numeric or each.categorical for each in description.modalities)
+    return description.min_count == 1 and not (typed or description.patterns or description.family)
 
 
 def column_conflicts(descriptions: dict[str, Description]) -> list[str]:

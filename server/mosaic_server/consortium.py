@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
 from msgspec.structs import replace
 
-from mosaic_server.agreement import Agreement, agree, column_conflicts
+from mosaic_server.agreement import agree, agree_on_headers, column_conflicts, names_only
 from mosaic_server.certificates import Authority, new_key, pem
 from mosaic_shared.errors import MosaicError
 from mosaic_shared.files import write_atomically
@@ -134,8 +134,8 @@ class Consortium:
 
     def propose(
         self, columns: Sequence[SiteColumns], settings: Settings
-    ) -> tuple[Study, Agreement]:
-        """A new run for the sites that described themselves, or all their conflicts."""
+    ) -> tuple[Study, list[str]]:
+        """A new run for the sites that described themselves, with notes; or all their conflicts."""
         if not columns:
             raise MosaicError("Give the columns.json file of each site that is to take part.")
         roster = {each.site: self.enrolled(each.site).enrolment.member for each in columns}
@@ -155,11 +155,30 @@ class Consortium:
                     f"{each.site!r} described its columns for the outcome {each.outcome!r}, not "
                     f"{settings.outcome!r}. Ask it to describe them again."
                 )
+        privacy = settings.privacy
+        bare = [site for site, each in descriptions.items() if names_only(each)]
+        # With min_count=1, a site that adds no rows declares as little.
+        if not privacy.epsilon and (privacy.min_count > 1 or len(bare) == len(descriptions)):
+            problems += [
+                f"{site!r} described its columns with privacy.epsilon, so by name only. Give "
+                "privacy.epsilon, or ask it to describe them again."
+                for site in bare
+            ]
         if problems:
             raise MosaicError("\n".join([*problems, *column_conflicts(descriptions)]))
-        agreed = agree(descriptions, settings)
+        if privacy.epsilon:
+            schema = agree_on_headers(descriptions, settings)
+            notes = [
+                f"{site!r} described its columns without privacy.epsilon. Its file's levels and "
+                "patterns are outside the guarantee, and the study does not use them."
+                for site in descriptions
+                if site not in bare
+            ]
+        else:
+            agreed = agree(descriptions, settings)
+            schema, notes = agreed.schema, agreed.notes
         members = tuple(roster[site] for site in sorted(roster))
-        return Study(secrets.token_hex(8), members, settings, agreed.schema), agreed
+        return Study(secrets.token_hex(8), members, settings, schema), notes
 
     def check_roster(self, study: Study) -> None:
         for member in study.roster:

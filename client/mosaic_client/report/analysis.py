@@ -12,6 +12,7 @@ from mosaic_client.report.figures import (
     CONTRASTS,
     OTHER_PATTERNS,
     Cell,
+    Guarantee,
     SiteFigures,
     UnavailableError,
 )
@@ -35,6 +36,11 @@ def analyse(query: Calibrate, site: Workspace) -> SiteFigures:
     model, test = query.model, site.evaluation(query.training_rows)
     training, shared = site.training(model), site.shared(model)
     labelled, added = model.outcome.labelled(training), model.outcome.labelled(shared)
+    limits, guarantee = site.limits, None
+    if limits.epsilon:
+        guarantee = Guarantee(limits.epsilon, limits.delta, limits.shared_noise)
+        # The pooled figures count patients.
+        shared = shared.take(np.unique(shared.patient, return_index=True)[1])
 
     def alone() -> Scored:
         if site.sites == 1:
@@ -42,6 +48,8 @@ def analyse(query: Calibrate, site: Workspace) -> SiteFigures:
         return scored(site_alone(model, labelled), test.rows, query.training_rows)
 
     def others() -> Scored:
+        if guarantee:
+            raise UnavailableError("the noise hides this site's part in the fit")
         if site.sites < 3:
             raise UnavailableError("that takes three sites or more")
         if not len(added):
@@ -75,6 +83,7 @@ def analyse(query: Calibrate, site: Workspace) -> SiteFigures:
         overall=_cell(scores, np.ones(len(test.rows), bool)),
         by_pattern={name: _cell(scores, which) for name, which in patterns.items()},
         differences=differences(model, training, shared, query.training_rows),
+        guarantee=guarantee,
     )
 
 

@@ -42,12 +42,20 @@ class Sent(Record, frozen=True):
     bytes: int
 
 
+class Guarantee(Record, frozen=True):
+    epsilon: float
+    delta: float
+    shared_noise: bool
+
+
 class RunLedger(Record, frozen=True):
     sent: list[Sent]
     decisions: list[str]
     withheld: list[str]
     glossary: list[str]
     key: str  # the fingerprint of the key that signs it
+    shares: dict[str, float]  # of the study's ρ, by purpose
+    spending: list[str]  # over all runs, in words
 
 
 class SiteFigures(Record, frozen=True, kw_only=True):
@@ -67,4 +75,5 @@ class SiteFigures(Record, frozen=True, kw_only=True):
     overall: Cell
     by_pattern: dict[str, Cell]
     differences: list[Difference]  # largest first
+    guarantee: Guarantee | None = None
     ledger: RunLedger | None = None  # once the run has ended

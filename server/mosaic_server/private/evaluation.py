@@ -21,7 +21,8 @@ def private_performance(purse: Purse, model: Model, mean: float | Array) -> Perf
     if outcome.family_name == "binomial":
         edges = outcome.family.link(float(mean)) + SCORE_EDGES * np.copysign(1, 0.5 - mean)
     tally, noise = purse.total(PrivateEvaluate(purse.whole, model, np.sort(edges), bound))
-    overall, curves = Metrics(note="too few test patients to see through the noise"), {}
+    note = "the sites shared too few test patients to see through the noise"
+    overall, curves = Metrics(note=note), {}
     binary = outcome.family_name == "binomial"
     fewest = tally.cells.sum(axis=1).min() if binary else tally.cells.sum()
     if fewest > LEAST_DEVIATIONS * noise:

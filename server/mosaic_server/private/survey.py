@@ -22,7 +22,7 @@ from mosaic_shared.protocol.private_queries import NoisyCounts, PrivateCounts, P
 from mosaic_shared.protocol.queries import Describe
 from mosaic_shared.protocol.statistics import add
 from mosaic_shared.study.schema import Modality, Schema
-from mosaic_shared.study.settings import Settings
+from mosaic_shared.study.settings import Settings, names
 
 LEVELS_SHARE = 0.04
 # Each round's share of the budget, and the deviations of noise by which a bin must stand out.
@@ -44,12 +44,12 @@ def private_survey(purse: Purse) -> NoisySurvey:
     settings = purse.settings
     headers = agree_on_headers(purse.federation.declarations(Describe()), settings)
     schema, classes = _with_levels(purse, headers)
-    names = [
+    measured = [
         *(c for m in schema.modalities for c in m.numeric),
         settings.exposure or "",
         settings.outcome,
     ]
-    bounds = list(map(settings.privacy.bounds_of, names))
+    bounds = list(map(settings.privacy.bounds_of, measured))
     (inner, edges), totals = first_edges(bounds), []
     usable = np.array([each is not None for each in bounds])
     for share, standing_out in ROUNDS:
@@ -108,12 +108,14 @@ def private_survey(purse: Purse) -> NoisySurvey:
 def _with_levels(purse: Purse, headers: Schema) -> tuple[Schema, tuple[str, ...]]:
     """A column with levels, given or found, is categorical. Any other is tried as numbers."""
     settings = purse.settings
-    given = {
-        c.casefold(): {each.lower() for each in ls} for c, ls in settings.privacy.levels.items()
-    }
+
+    def given(column: str) -> set[str]:
+        lists = (each for name, each in settings.privacy.levels.items() if names(name, column))
+        return {level.lower() for level in next(lists, ())}
+
     columns = [(m.name, c.casefold()) for m in headers.modalities for c in m.columns]
-    levels = {key: given.get(key[1], set()) for key in columns}
-    levels["", ""] = given.get(settings.outcome.casefold(), set())
+    levels = {key: given(key[1]) for key in columns}
+    levels["", ""] = given(settings.outcome)
     silent = [key for key in columns if not levels[key] and not settings.privacy.bounds_of(key[1])]
     silent += [("", "")] * (settings.family == "multiclass" and not levels["", ""])
     if silent:

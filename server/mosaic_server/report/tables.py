@@ -21,7 +21,7 @@ Table = Iterator[tuple[object, ...]]
 
 def write_tables(model: Model, results: "Results", folder: Path) -> None:
     models = {"first_stage": results.first_stage, "calibrated": results}
-    if results.validation and model.calibration is None:
+    if results.spending or (results.validation and model.calibration is None):
         del models["calibrated"]
     tables = {
         "metrics": _metrics(models),
