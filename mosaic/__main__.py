@@ -1,3 +1,3 @@
-from mosaic.cli import main
+from mosaic.cli import run
 
-main()
+run()

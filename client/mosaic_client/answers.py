@@ -73,16 +73,17 @@ def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:
     numbers = [
         column
         for modality, cells in zip(pilot.schema.modalities, rows.cells, strict=True)
-        for column in cells.T[: len(modality.numeric)]
+        for column in cells.T[: len(modality.numeric)].copy()
     ]
     # Clipping would erase a site's few events.
     binary = pilot.family in ("binomial", "survival")
     limits = [site.limits.min_count] * len(numbers) + [1 if binary else site.limits.min_count]
     outcome = 0 * rows.outcome if pilot.family == "multiclass" else rows.outcome
-    columns = []
+    columns, repeated = [], len(np.unique(rows.patient)) < len(rows)
     for column, least, bounds in zip([*numbers, outcome], limits, pilot.bounds.T, strict=True):
         filled = ~np.isnan(column)
-        columns.append(without_extremes(column[filled], rows.patient[filled], least).clip(*bounds))
+        patient = rows.patient[filled] if repeated else None
+        columns.append(without_extremes(column[filled], patient, least).clip(*bounds))
     return columns
 
 

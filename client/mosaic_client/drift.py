@@ -16,6 +16,7 @@ from mosaic_shared.study.rows import UNKNOWN_LEVEL
 # Fewer values than these say nothing about a column's units.
 LEAST_FOR_LOCATION = 5
 LEAST_FOR_SPREAD = 20
+AMPLE_ROWS = 20_000
 # Case mix seldom moves a positive measure by this factor; most changes of unit do.
 UNIT_FACTOR = 6
 
@@ -72,6 +73,7 @@ def unknown_terms(
 def other_units(path: Path, features: Features, cells: Array) -> list[str]:
     """Columns whose values lie to one side of all training values, or on another scale."""
     scaling, suspects = features.numeric, []
+    cells = cells[:: 1 + len(cells) // AMPLE_ROWS]
     for index, column in enumerate(features.modality.numeric):
         values = cells[~np.isnan(cells[:, index]), index]
         if len(values) < LEAST_FOR_LOCATION or scaling.gain[index] == 0:

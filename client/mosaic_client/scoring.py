@@ -1,5 +1,7 @@
 """Scoring new patients with a saved model, and noticing when they are unlike its training rows."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
 
 from mosaic_client.coding import all_ids, code_sources
 from mosaic_client.drift import (
@@ -25,6 +28,7 @@ from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.settings import Reading
 
 USUAL_SHARE = 0.5
+BATCH_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -100,10 +104,19 @@ def _table(
         {
             "id": ids,
             "pattern": patterns.tolist(),
-            **_estimates(model, rows, explain),
+            **_in_parallel(model, rows, explain).to_dict(),
             "flags": pl.Series(remarks.tolist()).str.strip_suffix("; ").replace("", None),
         }
     )
+
+
+def _in_parallel(model: Model, rows: Rows, explain: bool) -> pl.DataFrame:
+    """A row's result does not depend on its batch, so batches may go to a core each."""
+    starts = range(0, len(rows), BATCH_ROWS)
+    batches = (rows.take(slice(start, start + BATCH_ROWS)) for start in starts)
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as workers:
+        parts = workers.map(lambda batch: _estimates(model, batch, explain), batches)
+        return pl.concat(map(pl.DataFrame, parts))
 
 
 def _estimates(model: Model, rows: Rows, explain: bool) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """A site's rows for one study. All that it holds can be rebuilt from the site's files."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mosaic_client.disclosure import Disclosure, rows_digest
 from mosaic_client.evaluation import Evaluation
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from mosaic_client.neural import Trainer
 
 T = TypeVar("T")
+EXACT_ROWS = 20_000
 
 
 class Workspace(Disclosure):
@@ -82,16 +86,18 @@ class Workspace(Disclosure):
 
         return self._keep("evaluation", training_rows, build)
 
-    def design_matrices(self, design: Design, outcome: Outcome) -> list[tuple[Rows, Array]]:
+    def design_matrices(self, design: Design, outcome: Outcome) -> Iterator[tuple[Rows, Array]]:
         """The labelled shareable rows in chunks, each with its matrix."""
 
-        def build() -> list[tuple[Rows, Array]]:
+        def build() -> list[tuple[Rows, NDArray[np.floating]]]:
             rows = outcome.labelled(self.shareable(schema_of(design.representation.features)))
-            if outcome.family_name == "survival":  # a risk set spans the site
-                return [(rows, design.matrix(rows))]
-            return [(chunk, design.matrix(chunk)) for chunk in rows.chunks()]
+            # Single precision halves a large site's memory. Its sums stay in double.
+            large = len(rows) > EXACT_ROWS and not self.limits.epsilon
+            chunks = [rows] if outcome.family_name == "survival" else rows.chunks()  # risk sets
+            return [(c, design.matrix(c).astype(np.float32 if large else float)) for c in chunks]
 
-        return self._keep("matrices", design, build)
+        for rows, matrix in self._keep("matrices", design, build):
+            yield rows, matrix.astype(float, copy=False)
 
     def trainer(self, state: NetworkState) -> "Trainer":
         from mosaic_client.neural import Trainer

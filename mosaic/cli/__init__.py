@@ -1,5 +1,7 @@
 """The `mosaic` command. Each command imports its own machinery, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -31,6 +33,16 @@ def main() -> None:
 
         alert("Error", _explained(error), "red")
         sys.exit(1)
+
+
+def run() -> None:
+    """`main`, in a process of its own, which it may spare work that no result depends on."""
+    gc.set_threshold(200_000)  # imports make many objects and little garbage
+    atexit.register(gc.freeze)
+    if "compare" not in sys.argv[1:2]:
+        # LightGBM imports whichever of these is installed, which takes a second.
+        sys.modules.update(dict.fromkeys(("sklearn", "pandas")))  # type: ignore[arg-type]
+    main()
 
 
 def _explained(error: Exception) -> str:

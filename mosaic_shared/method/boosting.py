@@ -3,9 +3,6 @@
 It finds interactions at no round and no disclosure, as it never leaves the site.
 """
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,6 +18,10 @@ GREATEST_TREES = 1000
 PATIENCE = 25
 LEADING_COMPONENTS = 16
 LEAST_GAIN = 0.5  # in standard errors
+LARGE_SITE = 10_000  # rows, from which one fold is enough to tell that trees find nothing
+# LightGBM keeps its thread count in a global, and crashes if that changes while another site's
+# call is under way. So every call names the same count.
+PREDICTING: dict[str, Any] = {"raw_score": True, "num_threads": 1}
 OBJECTIVES: dict[FamilyName, str] = {
     "gaussian": "regression",
     "binomial": "binary",
@@ -28,16 +29,6 @@ OBJECTIVES: dict[FamilyName, str] = {
     "multiclass": "multiclass",
     "survival": "poisson",
 }
-
-
-_lightgbm_lock = threading.Lock()
-
-
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """LightGBM keeps its thread count in a global, and crashes if that changes in mid-call."""
-    with _lightgbm_lock:
-        yield
 
 
 def tree_inputs(schema: Schema, rows: Rows, score: Array) -> Array:
@@ -52,14 +43,12 @@ def tree_inputs(schema: Schema, rows: Rows, score: Array) -> Array:
     return np.column_stack([*blocks, rows.observed, score])
 
 
-@_one_at_a_time()
 def boosted_score(trees: str, inputs: Array) -> Array:
     import lightgbm
 
-    return np.asarray(lightgbm.Booster(model_str=trees).predict(inputs, raw_score=True))
+    return np.asarray(lightgbm.Booster(model_str=trees).predict(inputs, **PREDICTING))
 
 
-@_one_at_a_time()
 def fit_trees(
     name: FamilyName, family: Family, inputs: Array, target: Array, start: Array, folds: Indices
 ) -> tuple[str, Array] | None:
@@ -79,15 +68,23 @@ def fit_trees(
     splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
     if any(np.ptp(label[fitting]) == 0 for fitting, _ in splits):
         return None
-    stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
-    validated: Any = lightgbm.cv(
-        settings, data, GREATEST_TREES, folds=splits, callbacks=[stopping], return_cvbooster=True
-    )["cvbooster"]
-    count, held_out = max(validated.best_iteration, 1), np.zeros_like(start)
-    for booster, (_, held) in zip(validated.boosters, splits, strict=True):
-        held_out[held] = booster.predict(inputs[held], raw_score=True, num_iteration=count)
-    gains = family.deviance(target, start) - family.deviance(target, start + held_out)
-    if gains.mean() <= LEAST_GAIN * gains.std() / np.sqrt(len(gains)):
+
+    def validated(splits: list[tuple[Indices, Indices]]) -> tuple[int, Array, float]:
+        """The best count of trees, what they add to held-out rows, and its gain in errors."""
+        stopping: list[Any] = [lightgbm.early_stopping(PATIENCE, verbose=False)]
+        fits: Any = lightgbm.cv(
+            settings, data, GREATEST_TREES, splits, callbacks=stopping, return_cvbooster=True
+        )["cvbooster"]
+        count, added = max(fits.best_iteration, 1), np.zeros_like(start)
+        for booster, (_, held) in zip(fits.boosters, splits, strict=True):
+            added[held] = booster.predict(inputs[held], num_iteration=count, **PREDICTING)
+        gains = family.deviance(target, start) - family.deviance(target, start + added)
+        return count, added, gains.sum() / max(gains.std() * np.sqrt(len(gains)), 1e-300)
+
+    if len(inputs) >= LARGE_SITE and validated(splits[:1])[2] <= LEAST_GAIN:
+        return None
+    count, held_out, gain = validated(splits)
+    if gain <= LEAST_GAIN:
         return None
     return lightgbm.train(settings, data, count).model_to_string(), held_out
 
@@ -96,7 +93,7 @@ def _settings(name: FamilyName, rows: int, inputs: int, classes: int) -> dict[st
     return {
         "objective": OBJECTIVES[name],
         "num_class": classes,
-        "learning_rate": 0.04 if rows < 10_000 else 0.08,
+        "learning_rate": 0.04 if rows < LARGE_SITE else 0.08,
         "num_leaves": int(np.clip(rows // 100, 6, 31)),
         "extra_trees": True,  # random thresholds suit a faint signal left in residuals
         "min_data_in_leaf": 10,
@@ -105,6 +102,7 @@ def _settings(name: FamilyName, rows: int, inputs: int, classes: int) -> dict[st
         "bagging_fraction": 0.7,
         "bagging_freq": 1,
         "max_bin": 63,
+        "bin_construct_sample_cnt": LARGE_SITE,
         "poisson_max_delta_step": 0.1,
         "force_col_wise": True,
         "deterministic": True,

@@ -71,7 +71,9 @@ class Ruler(Record, frozen=True):
     def position(self, numbers: Array) -> Array:
         """Where each cell lies on the grid, from 0 to just under `BINS`. NaN stays NaN."""
         score = (numbers - self.centre) / np.where(self.spread > 0, self.spread, 1)
-        return np.clip((np.arcsinh(2 * score) - GRID_START) / GRID_STEP, 0, BINS - 1e-9)
+        size = np.minimum(np.abs(2 * score), 1e100)
+        stretched = np.copysign(np.log(size + np.sqrt(size * size + 1)), score)  # a quicker arsinh
+        return np.clip((stretched - GRID_START) / GRID_STEP, 0, BINS - 1e-9)
 
     def histograms(self, columns: list[Array]) -> Array:
         counts = np.zeros((len(columns), BINS))

@@ -47,18 +47,24 @@ class NumericScaling(Record, frozen=True):
         return ruler.value(np.interp(shares, self.shares[column], EDGES))
 
     def scaled(self, numbers: Array) -> Array:
-        return np.nan_to_num((np.clip(numbers, *self.bounds) - self.mean) * self.gain, copy=False)
+        scaled = (np.clip(numbers, *self.bounds) - self.mean) * self.gain
+        scaled[np.isnan(scaled)] = 0
+        return scaled
 
     def shape(self, numbers: Array) -> Array:
         """Each shaped column's rank and its absolute value, centred and of unit variance."""
-        position = self.ruler.position(numbers)[:, self.shaped]
+        position = self.ruler.position(numbers).compress(self.shaped, axis=1)
         missing = np.isnan(position)
         position[missing] = 0
-        edge, column = position.astype(int), np.flatnonzero(self.shaped)
-        below, above = self.shares[column, edge], self.shares[column, edge + 1]
-        rank = 2 * (below + (position - edge) * (above - below)) - 1
+        edge = position.astype(int)
+        position -= edge
+        edge += np.flatnonzero(self.shaped) * len(EDGES)
+        below, above = self.shares.take(edge), self.shares.take(edge + 1)
+        rank = 2 * (below + position * (above - below)) - 1
         shape = np.hstack([np.sqrt(3) * rank, np.sqrt(12) * (np.abs(rank) - 0.5)])
-        return np.where(np.tile(missing, 2), 0, shape)
+        if missing.any():
+            shape[np.tile(missing, 2)] = 0
+        return shape
 
 
 class Features(Record, frozen=True):

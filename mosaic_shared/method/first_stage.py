@@ -1,5 +1,7 @@
 """The fitted first stage: a rule for every pattern, seen in training or not."""
 
+from functools import cached_property
+
 import numpy as np
 
 from mosaic_shared.arrays import Array, Mask
@@ -11,7 +13,7 @@ from mosaic_shared.study.patterns import by_pattern, pattern_key
 from mosaic_shared.study.rows import Rows
 
 
-class GroupedRidge(Record, frozen=True, tag=True):
+class GroupedRidge(Record, frozen=True, tag=True, dict=True):
     """The default. A pattern's rule follows from how the design completes its code."""
 
     design: Design
@@ -32,9 +34,13 @@ class GroupedRidge(Record, frozen=True, tag=True):
 
     def leverage(self, matrix: Array, observed: Mask) -> Array:
         """xᵀ H⁻¹ x: the score's variance, over the dispersion."""
-        if self.inverse is None:
+        if self._full_inverse is None:
             return np.zeros(len(matrix))
-        return (matrix @ self.inverse.full() * matrix).sum(axis=-1).T
+        return np.einsum("...ij,ij->i...", matrix @ self._full_inverse, matrix)
+
+    @cached_property
+    def _full_inverse(self) -> Array | None:
+        return None if self.inverse is None else self.inverse.full()
 
     def weights(self, rows: Rows) -> Array | float:
         if self.weighting is None:

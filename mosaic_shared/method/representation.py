@@ -1,6 +1,7 @@
 """From a subject's observed modalities to one fused code."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Completion(Record, frozen=True):
     completed: Mask  # the modalities whose code is filled in when unobserved
 
 
-class Representation(Record, frozen=True):
+class Representation(Record, frozen=True, dict=True):
     """Without a `completion`, unobserved blocks are zero, as in the paper."""
 
     features: tuple[Features, ...]
@@ -61,7 +62,16 @@ class Representation(Record, frozen=True):
                 variance[members] = error @ self.completion.covariance @ error
         return variance
 
+    @cached_property
+    def _fusions(self) -> dict[bytes, Array]:
+        return {}
+
     def _completed_fusion(self, pattern: Mask) -> Array:
+        if (key := pattern.tobytes()) not in self._fusions:
+            self._fusions[key] = self._solve_completion(pattern)
+        return self._fusions[key]
+
+    def _solve_completion(self, pattern: Mask) -> Array:
         """Fuse, after replacing unobserved codes by their conditional mean given the pattern."""
         if self.completion is None:
             return self.layout.fusion(pattern)

@@ -43,9 +43,8 @@ def coarsen(rows: Rows, schema: Schema, least: int) -> Coarsened:
             cells[part] = _Coarsening(cells[part], rows.patient[part], schema, least).run()
     blocks = tuple(cells[:, span] for span in spans(len(m.columns) for m in schema.modalities))
     coarse = rows.with_cells(blocks)
-    return Coarsened(
-        coarse.take(coarse.observed.sum(axis=1) > 0), _withheld(rows, coarse, schema, least)
-    )
+    withheld = _withheld(rows, coarse, schema, least)
+    return Coarsened(coarse.take(coarse.observed.sum(axis=1) > 0) if withheld else rows, withheld)
 
 
 class _Coarsening:

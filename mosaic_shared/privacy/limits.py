@@ -26,7 +26,10 @@ def without_extremes(values: Array, patient: Indices | None, least: int) -> Arra
             values[way[np.unique(patient[way], return_index=True)[1]]]
             for way in (order, order[::-1])
         )
-    if len(lows) < least or (low := np.sort(lows)[least - 1]) > (high := np.sort(highs)[-least]):
+    low, high = np.inf, -np.inf
+    if len(lows) >= least:
+        low, high = np.partition(lows, least - 1)[least - 1], np.partition(highs, -least)[-least]
+    if low > high:
         low = high = np.median((lows + highs) / 2)
     return np.clip(values, low, high)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -65,9 +66,9 @@ class Masks:
     def apply(self, words: Words, ring: FixedPoint, round_number: int, request: bytes) -> Words:
         """`request` is the request's digest. A site answers a round once, so no stream repeats."""
         context = b"mosaic mask" + self._study + round_number.to_bytes(8) + request
-        zeros = bytes(len(words) * ring.word_bytes)
+        zeros, words = bytes(len(words) * ring.word_bytes), words.copy()
         for adds, secret in self._secrets:
             key = HKDF(hashes.SHA256(), 32, salt=None, info=context).derive(secret)
             stream = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor().update(zeros)
-            words = words + ring.from_bytes(stream) if adds else words - ring.from_bytes(stream)
+            (np.add if adds else np.subtract)(words, ring.from_bytes(stream), out=words)
         return words

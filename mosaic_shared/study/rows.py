@@ -9,7 +9,7 @@ from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.study.schema import Modality
 
 UNKNOWN_LEVEL = -1.0
-CHUNK_ROWS = 8192
+CHUNK_ROWS = 2048
 
 
 @dataclass(frozen=True)

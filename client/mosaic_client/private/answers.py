@@ -101,7 +101,7 @@ def _moments(query: queries.PrivateMoments, site: Workspace) -> Symmetric:
 def _labelled(
     design: Design, outcome: Outcome, site: Workspace
 ) -> Iterator[tuple[Rows, Array, Array]]:
-    chunks = site.design_matrices(design, outcome)
+    chunks = list(site.design_matrices(design, outcome))
     shares = patient_shares(np.concatenate([rows.patient for rows, _ in chunks]))
     for index, (rows, matrix) in enumerate(chunks):
         yield rows, matrix, shares[index * CHUNK_ROWS :][: len(rows)]
