@@ -81,6 +81,14 @@ def code_sources(
     return Coding(schema, wide), tuple(each.cells for each in coded)
 
 
+def plain_level(level: str) -> str:
+    """1 and 1.0 are one level."""
+    try:
+        return repr(float(level))
+    except ValueError:
+        return level
+
+
 def _check_fits(own: Modality, cells: WideCells, projection: Projection) -> None:
     agreed = projection.scales.vocabulary
     if cells.vocabulary.encoder != agreed.encoder:
@@ -110,6 +118,12 @@ def _recode_cells(own: Modality, cells: Array, agreed: Modality) -> Array:
                 f"others. Correct the cells, or set reading.categorical=[{column}]."
             )
         if own_levels and levels:
-            codes = [levels.index(name) if name in levels else UNKNOWN_LEVEL for name in own_levels]
+            alike = {plain_level(level): place for place, level in enumerate(levels)}
+            codes = [
+                levels.index(name)
+                if name in levels
+                else alike.get(plain_level(name), UNKNOWN_LEVEL)
+                for name in own_levels
+            ]
             recoded[filled, index] = np.array(codes)[recoded[filled, index].astype(int)]
     return recoded

@@ -240,6 +240,7 @@ class Settings(Record, frozen=True):
             "survival, whose risk sets couple patients; predict an event by a set time": self.event,
             "preset=paper, whose rule for each pattern would divide the budget": self.preset
             == "paper",
+            "neural.start=random, as the budget pays for few steps": self.neural.start == "random",
             "contrastive alignment, which couples patients": self.loss.align_by == "contrastive",
             "subgroups or baseline, as only overall metrics are released": self.subgroups
             or self.baseline,

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mosaic_client.coding import Coding
+from mosaic_client.coding import Coding, plain_level
 from mosaic_client.cohort import Cohort, read_cohort
 from mosaic_client.layout import SiteFiles, read_site, rule_columns
 from mosaic_client.layout.eligibility import ORDERS, parse_rule
@@ -127,16 +127,8 @@ def _numbers(levels: tuple[str, ...], order: dates.Order) -> Array:
 
 
 def _codes(cells: tuple[str, ...], levels: tuple[str, ...]) -> Array:
-    places = {_plain(level): place for place, level in enumerate(levels)}
-    return np.array([places.get(_plain(cell), UNKNOWN_LEVEL) for cell in cells], dtype=float)
-
-
-def _plain(level: str) -> str:
-    """1 and 1.0 are one level."""
-    try:
-        return repr(float(level))
-    except ValueError:
-        return level
+    places = {plain_level(level): place for place, level in enumerate(levels)}
+    return np.array([places.get(plain_level(cell), UNKNOWN_LEVEL) for cell in cells], dtype=float)
 
 
 def headers(schema: Schema, limits: Privacy) -> Description:

@@ -13,7 +13,6 @@ from mosaic_server.private.representation import NoisyEncoders
 from mosaic_server.private.spending import Purse
 from mosaic_server.private.survey import NoisySurvey
 from mosaic_shared.arrays import Array, Mask
-from mosaic_shared.errors import SettingsError
 from mosaic_shared.method.neural.encoder import Branch
 from mosaic_shared.method.neural.network import Network, Residual, seeded
 from mosaic_shared.method.neural.objective import LossSums, RowObjective
@@ -34,17 +33,6 @@ INVENTED_ROWS = 1000
 
 def check_trainable(settings: Settings) -> None:
     """Refuse before anything is spent."""
-    impossible = {
-        "loss.align_by=contrastive, whose negatives couple patients": (
-            settings.loss.align_by == "contrastive"
-        ),
-        "neural.start=random, as the budget pays for only a few steps": (
-            settings.neural.start == "random"
-        ),
-    }
-    for what, asked in impossible.items():
-        if asked:
-            raise SettingsError(f"privacy.epsilon cannot be combined with {what}.")
     with seeded(0):
         for module in settings.neural.modules.values():
             Residual(2, 1, Branch(min(settings.neural.width, GREATEST_WIDTH), module))
