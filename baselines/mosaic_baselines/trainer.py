@@ -103,8 +103,9 @@ class Problem:
         eta = output.double() * self.scale + self.offset
         if self.family == "multiclass":
             return eta.softmax(1).numpy()
-        inverse = {"gaussian": torch.clone, "binomial": torch.sigmoid, "poisson": torch.exp}
-        return inverse[self.family](eta[:, 0]).numpy()
+        if self.family == "binomial":
+            return eta[:, 0].sigmoid().numpy()
+        return (eta.exp() if self.family == "poisson" else eta)[:, 0].numpy()
 
 
 class Network(nn.Module):
@@ -163,7 +164,7 @@ def descend(
 @torch.no_grad()
 def outputs(network: Network, rows: Rows) -> Tensor:
     network.eval()
-    chunks = zip(rows.x.split(CHUNK), rows.observed.split(CHUNK), strict=True)
+    chunks = zip(torch.split(rows.x, CHUNK), torch.split(rows.observed, CHUNK), strict=True)
     return torch.cat([network(x, observed) for x, observed in chunks])
 
 
