@@ -5,7 +5,7 @@ import gc
 import io
 import sys
 
-from mosaic.cli import coordinator, direct, fetch, flower, inspect, site, studies
+from mosaic.cli import comparing, coordinator, direct, fetch, flower, inspect, site, studies
 from mosaic.cli.common import command_group
 from mosaic_shared.errors import MosaicError
 
@@ -14,6 +14,7 @@ app = command_group(
 )
 app.add_typer(studies.app)
 app.add_typer(inspect.app)
+app.add_typer(comparing.app)
 app.add_typer(fetch.top)
 app.add_typer(direct.top)
 app.add_typer(coordinator.top)
