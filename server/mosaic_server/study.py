@@ -16,6 +16,7 @@ from mosaic_shared.model.model import Model
 
 
 def run_study(federation: Federation) -> tuple[Model, Results]:
+    federation.settings.check()
     if federation.settings.privacy.epsilon:
         from mosaic_server.private.study import run_private_study
 
