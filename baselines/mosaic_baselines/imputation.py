@@ -40,7 +40,7 @@ class Imputer:
             mean = x.mean(0)
             x -= mean
             covariance = (x.T @ x + spread + prior * np.eye(width)) / (len(x) + prior)
-            imputer = cls(mean, np.linalg.inv(covariance))
+            imputer = cls(mean, np.asarray(np.linalg.inv(covariance), np.float64))
         return imputer
 
     def expect(self, task: Task) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ class Submodels:
             return (observed == pattern).all(1), pattern
         overlap = observed & pattern
         covered = overlap[np.argmax(overlap @ [block.shape[1] for block in self.train.x])]
-        return observed[:, covered].all(1), covered
+        return np.all(observed[:, covered], axis=1), covered
 
     def coef(self, pattern: Mask, penalty: float) -> Array:
         """Shape (1 + p, outputs), and zero on the columns that the submodel does not read."""
