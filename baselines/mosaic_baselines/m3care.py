@@ -14,7 +14,7 @@ from mosaic_baselines.layers import Attention, Each, Encoders, mlp
 from mosaic_baselines.task import Method, Predictor, Task
 from mosaic_baselines.trainer import WIDTH, Network, Problem, Rows, tune_rate
 
-BANK = 128  # donors at prediction
+BANK = 64  # donors at prediction
 BATCH_DONORS = 32  # donors in a training step
 STABILITY = 1e-7
 

@@ -26,7 +26,7 @@ RATE = 5e-3  # the rate of a method that spends its candidates on something else
 WIDTH = 32
 BATCH = 128
 DECAY = 0.1
-MAX_STEPS = 400
+MAX_STEPS = 250
 PATIENCE = 5  # validation checks without a new best
 CHUNK = 1024  # rows scored at once
 
