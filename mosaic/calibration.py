@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from mosaic.config import resolve_settings
+from mosaic.config import Override, all_among, resolve_settings
 from mosaic.prediction import has_noisy_scales
 from mosaic_client.cohort import read_cohort
 from mosaic_client.evaluation import metrics_of
@@ -22,12 +22,12 @@ LOCAL_SETTINGS = ("reading.", "calibration.", "test_fraction=", "seed=")
 
 
 def calibrate(
-    folder: Path, data: Path, out: Path, overrides: Sequence[str], *, accept_units: bool
+    folder: Path, data: Path, out: Path, overrides: Sequence[Override], *, accept_units: bool
 ) -> tuple[dict[str, Metrics], list[str]]:
     """Returns how the model does on the site's test rows before and after, and any warnings."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise MosaicError(f"{out} exists. Give --out a new folder.")
-    if not all(override.startswith(LOCAL_SETTINGS) for override in overrides):
+    if not all_among(overrides, LOCAL_SETTINGS):
         raise SettingsError("Only reading.*, calibration.*, test_fraction and seed apply here.")
     given = load_model(folder)
     settings = resolve_settings(

@@ -25,14 +25,20 @@ NOUNS: dict[Any, str] = {
 }
 
 
+Override = str | tuple[str, Any]  # as typed, or from Python
+
+
 def resolve_settings(
-    study_file: Path | None = None, overrides: Sequence[str] = (), base: Settings | None = None
+    study_file: Path | None = None, overrides: Sequence[Override] = (), base: Settings | None = None
 ) -> Settings:
     values = msgspec.to_builtins(base or Settings())
     kinds = _types()
     given = [
         *(_read_study(study_file) if study_file else ()),
-        *(("The command line", *_parsed(override)) for override in overrides),
+        *(
+            ("The command line", *_parsed(each)) if isinstance(each, str) else ("The call", *each)
+            for each in overrides
+        ),
     ]
     for source, key, value in given:
         if not (found := _setting(key, kinds)):
@@ -50,6 +56,24 @@ def resolve_settings(
                 f"{source} has a wrong value for {key!r}. Give {allowed}."
             ) from error
     return msgspec.convert(values, Settings, strict=False)
+
+
+def as_overrides(keywords: Mapping[str, Any]) -> list[Override]:
+    """A section, such as privacy={"epsilon": 4}, changes only the settings that it names."""
+    kinds, overrides = _types(), list[Override]()
+    for key, value in keywords.items():
+        if isinstance(value, Mapping) and key not in kinds:
+            overrides += [(f"{key}.{name}", each) for name, each in value.items()]
+        else:
+            overrides.append((key, value))
+    return overrides
+
+
+def all_among(overrides: Sequence[Override], starts: tuple[str, ...]) -> bool:
+    """Whether each begins with one of `starts`, such as "reading." or "seed="."""
+    return all(
+        (each if isinstance(each, str) else f"{each[0]}=").startswith(starts) for each in overrides
+    )
 
 
 def describe_settings() -> Iterator[tuple[str, str, str]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 from msgspec.structs import replace
 
-from mosaic.config import resolve_settings
+from mosaic.config import Override, all_among, resolve_settings
 from mosaic_client.scoring import Predictions, score_folder
 from mosaic_shared.errors import MosaicError, SettingsError
 from mosaic_shared.files import write_atomically
@@ -21,30 +21,36 @@ def predict(
     model_folder: Path,
     data: Path,
     out: Path,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[Override] = (),
     *,
     accept_units: bool = False,
     explain: bool = False,
 ) -> Predictions:
     _check_destination(out, data)
-    if not all(override.startswith(("reading.", "horizon=")) for override in overrides):
+    model = load_model(model_folder)
+    predictions = score(model, data, overrides, accept_units=accept_units, explain=explain)
+    write_atomically(out, _inert(predictions.table).write_csv().encode())
+    return predictions
+
+
+def score(
+    model: Model, data: Path, overrides: Sequence[Override], *, accept_units: bool, explain: bool
+) -> Predictions:
+    if not all_among(overrides, ("reading.", "horizon=")):
         raise SettingsError(
             "Only reading.* and horizon apply to prediction; the model has the rest."
         )
-    model = load_model(model_folder)
     settings = resolve_settings(overrides=overrides, base=model.settings)
     settings.check()
     if settings.horizon:
         model = replace(model, outcome=replace(model.outcome, horizon=settings.horizon))
-    predictions = score_folder(
+    return score_folder(
         model,
         data,
         settings.reading,
         accept_units=accept_units or has_noisy_scales(model),
         explain=explain,
     )
-    write_atomically(out, _inert(predictions.table).write_csv().encode())
-    return predictions
 
 
 def has_noisy_scales(model: Model) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from mosaic.characteristics import characteristics
-from mosaic.config import resolve_settings
+from mosaic.config import Override, all_among, resolve_settings
 from mosaic.prediction import has_noisy_scales
 from mosaic_client.cohort import Cohort, read_cohort
 from mosaic_client.evaluation import Evaluation
@@ -46,7 +46,7 @@ def validate(
     folder: Path,
     data: Path,
     out: Path,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[Override] = (),
     *,
     test_only: bool = False,
     accept_units: bool = False,
@@ -76,8 +76,8 @@ def validate(
     return results, list(dict.fromkeys([*results.notes, *warnings, *cohort.notes]))
 
 
-def _frozen(folder: Path, overrides: Sequence[str]) -> Model:
-    if not all(override.startswith(LOCAL_SETTINGS) for override in overrides):
+def _frozen(folder: Path, overrides: Sequence[Override]) -> Model:
+    if not all_among(overrides, LOCAL_SETTINGS):
         raise SettingsError(
             "Only subgroups, baseline, threshold, horizon, report, privacy.min_count and reading.* "
             "apply to an evaluation; the model has the rest."
