@@ -37,13 +37,17 @@ def main() -> None:
 
 
 def run() -> None:
-    """`main`, in a process of its own, which it may spare work that no result depends on."""
+    start_quickly()
+    main()
+
+
+def start_quickly() -> None:
+    """Spare a process that is the command's own some work that no result depends on."""
     gc.set_threshold(200_000)  # imports make many objects and little garbage
     atexit.register(gc.freeze)
     if "compare" not in sys.argv[1:2]:
         # LightGBM imports whichever of these is installed, which takes a second.
         sys.modules.update(dict.fromkeys(("sklearn", "pandas")))  # type: ignore[arg-type]
-    main()
 
 
 def _explained(error: Exception) -> str:

@@ -1,15 +1,32 @@
 """The direct runtime on loopback: `mosaic serve`, and `mosaic join` for each site."""
 
-from mosaic.deployment.processes import MOSAIC
-from mosaic.deployment.runtime import COORDINATOR, Runtime, site_process
+from functools import partial
+
+from mosaic.deployment.runtime import COORDINATOR, Deployment, Runtime, site_process
+from mosaic.deployment.spawner import Spawner
 from mosaic_client.enrolment import Hospital
 
 
 class DirectRuntime(Runtime):
+    def __init__(self, deployment: Deployment) -> None:
+        super().__init__(deployment)
+        self._spawner = Spawner()
+
     def start_coordinator(self) -> None:
         deployment = self.deployment
-        arguments = (deployment.consortium.path, deployment.study_file, "--out", deployment.out)
-        self.processes.start(COORDINATOR, [*MOSAIC, "serve", *arguments])
+        consortium = deployment.consortium.path
+        self._start(
+            COORDINATOR, "serve", consortium, deployment.study_file, "--out", deployment.out
+        )
 
     def start_site(self, hospital: Hospital) -> None:
-        self.processes.start(site_process(hospital), [*MOSAIC, "join", hospital.folder.path])
+        self._start(site_process(hospital), "join", hospital.folder.path)
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._spawner.close()
+
+    def _start(self, name: str, *arguments: object) -> None:
+        self.processes.start_by(name, partial(self._spawner.start, arguments))

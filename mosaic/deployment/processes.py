@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 MOSAIC = (sys.executable, "-m", "mosaic")
 PR_SET_PDEATHSIG = 1
@@ -21,31 +22,51 @@ def tied_to_parent() -> Callable[[], object] | None:
     return partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
+def child_environment() -> dict[str, str]:
+    """All of it is on loopback, and shares this machine's cores."""
+    inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    return inherited | {"OMP_NUM_THREADS": "1"}
+
+
+class Child(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def wait(self) -> int | None: ...
+
+
 class Processes:
     """Each child leads a process group of its own, which ends with it, as do those below it."""
 
     def __init__(self, logs: Path) -> None:
         self.logs = logs
-        self._running: dict[str, subprocess.Popen[bytes]] = {}
+        self._running: dict[str, Child] = {}
         logs.mkdir(parents=True, exist_ok=True)
 
     def start(
         self, name: str, command: Sequence[object], environment: Mapping[str, str] | None = None
     ) -> None:
+        def launch(path: Path) -> Child:
+            with path.open("ab") as log:
+                return subprocess.Popen(
+                    [str(word) for word in command],
+                    env={**child_environment(), **(environment or {})},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                    preexec_fn=tied_to_parent(),
+                )
+
+        self.start_by(name, launch)
+
+    def start_by(self, name: str, launch: Callable[[Path], Child]) -> None:
+        """`launch` is given the child's log."""
         if name in self._running:
             self.kill(name)
-        # All of it is on loopback, and shares this machine's cores.
-        inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-        with self._log_path(name).open("ab") as log:
-            self._running[name] = subprocess.Popen(
-                [str(word) for word in command],
-                env={**inherited, "OMP_NUM_THREADS": "1", **(environment or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                preexec_fn=tied_to_parent(),
-            )
+        self._log_path(name).touch()
+        self._running[name] = launch(self._log_path(name))
 
     def is_running(self, name: str) -> bool:
         return name in self._running and self._running[name].poll() is None

@@ -1,0 +1,101 @@
+"""Starts `mosaic` commands by forking one process that has already imported what they need.
+
+Each is still a process of its own. A rehearsal would otherwise spend most of its time importing.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from mosaic.deployment.processes import child_environment, tied_to_parent
+from mosaic_shared.errors import MosaicError
+
+# Importing these starts no thread and no connection, which a fork would not survive.
+PRELOADED = ("mosaic.display", "mosaic.deployment.serving", "mosaic_client.direct", "lightgbm")
+
+
+class Spawner:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            env=child_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            preexec_fn=tied_to_parent(),
+            bufsize=0,
+        )
+        self._asked = 0
+
+    def start(self, arguments: Sequence[object], log: Path) -> "Spawned":
+        return Spawned(self, self.ask("start", [str(word) for word in arguments], str(log)))
+
+    def ask(self, *request: object) -> Any:
+        """Replies are numbered, as Ctrl-C may leave one unread."""
+        self._asked += 1
+        if self._process.stdin and self._process.stdout:
+            self._process.stdin.write(json.dumps([self._asked, *request]).encode() + b"\n")
+            for number, reply in map(json.loads, self._process.stdout):
+                if number == self._asked:
+                    return reply
+        raise MosaicError("The rehearsal's processes could not be started.")
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+@dataclass
+class Spawned:
+    spawner: Spawner
+    pid: int
+    status: int | None = None
+
+    def poll(self) -> int | None:
+        if self.status is None:
+            self.status = self.spawner.ask("wait", self.pid, os.WNOHANG)
+        return self.status
+
+    def wait(self) -> int | None:
+        if self.status is None:
+            self.status = self.spawner.ask("wait", self.pid, 0)
+        return self.status
+
+
+def _serve() -> list[str] | None:
+    """Returns in each child, with its arguments."""
+    statuses: dict[int, int] = {}
+    for line in sys.stdin:
+        number, verb, *details = json.loads(line)
+        if verb == "wait":
+            pid, flags = details
+            if pid not in statuses and (ended := os.waitpid(pid, flags))[0]:
+                statuses[pid] = os.waitstatus_to_exitcode(ended[1])
+            print(json.dumps([number, statuses.get(pid)]), flush=True)
+        elif not os.fork():
+            os.setsid()
+            if tie := tied_to_parent():
+                tie()
+            print(json.dumps([number, os.getpid()]), flush=True)
+            with Path(details[1]).open("ab") as log, Path(os.devnull).open("rb") as nothing:
+                for file, descriptor in ((nothing, 0), (log, 1), (log, 2)):
+                    os.dup2(file.fileno(), descriptor)
+            return details[0]
+    return None
+
+
+if __name__ == "__main__":
+    from mosaic import cli
+
+    cli.start_quickly()
+    for module in PRELOADED:
+        import_module(module)
+    if arguments := _serve():
+        sys.argv = ["mosaic", *arguments]
+        cli.main()
