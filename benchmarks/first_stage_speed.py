@@ -34,7 +34,9 @@ class RoundTimes(logging.Handler):
 
 def main(data: Path, outcome: str) -> None:
     """Ours includes building the design and choosing the penalties; glum is given both."""
-    settings = resolve_settings(overrides=[f"outcome={outcome}", "report=false", "calibration.enabled=false"])
+    settings = resolve_settings(
+        overrides=[f"outcome={outcome}", "report=false", "calibration.enabled=false"]
+    )
     log, rounds = logging.getLogger("mosaic"), RoundTimes()
     log.setLevel(logging.INFO)
     log.addHandler(rounds)
@@ -48,13 +50,19 @@ def main(data: Path, outcome: str) -> None:
         for chunk in cohort.coding.recode(cohort.training, model.schema, {}).labelled().chunks():
             span = slice(start, start := start + len(chunk))
             x[span], y[span] = design.matrix(chunk)[:, 1:], chunk.outcome
-    penalties = np.repeat([run.results.penalties.get(n, 0) for n in design.names()], design.widths())
-    peer = GeneralizedLinearRegressor(family="binomial", alpha=1 / rows, l1_ratio=0, P2=penalties, copy_X=False)
+    penalties = np.repeat(
+        [run.results.penalties.get(n, 0) for n in design.names()], design.widths()
+    )
+    peer = GeneralizedLinearRegressor(
+        family="binomial", alpha=1 / rows, l1_ratio=0, P2=penalties, copy_X=False
+    )
     started = time.perf_counter()
     peer.fit(x, y)
     theirs, ours = time.perf_counter() - started, rounds.seconds("fitting the first stage")
     apart = np.std(x @ (peer.coef_ - model.first_stage.coef[1:]))
-    print(f"{x.shape}: ours {ours:.1f} s, glum {theirs:.1f} s; the scores differ by {apart:.4f} (sd)")
+    print(
+        f"{x.shape}: ours {ours:.1f} s, glum {theirs:.1f} s; the scores differ by {apart:.4f} (sd)"
+    )
 
 
 if __name__ == "__main__":

@@ -55,7 +55,14 @@ def commands(scratch: Path) -> None:
     for name in ("predict", "evaluate", "calibrate"):
         each(
             f"`{name}`, one site",
-            lambda data, run, name=name: (name, run / "model", "--data", data / "site000", "--out", f"{run}-{name}"),  # type: ignore[misc]
+            lambda data, run, name=name: (
+                name,
+                run / "model",
+                "--data",
+                data / "site000",
+                "--out",
+                f"{run}-{name}",
+            ),  # type: ignore[misc]
         )
     show("`mosaic.simulate` from Python", *map(_from_python, sets))
     model = Path(f"{sets[0]}-run") / "sites/site000/model"
@@ -114,7 +121,9 @@ def kinds(scratch: Path) -> None:
                     table = table.select("id", path=pl.format("pictures/{}.png", "id"))
                     (site / "pictures").mkdir()
                     for path in table["path"]:
-                        Image.fromarray(rng.integers(256, size=(64, 64), dtype=np.uint8)).save(site / path)
+                        Image.fromarray(rng.integers(256, size=(64, 64), dtype=np.uint8)).save(
+                            site / path
+                        )
                 table.write_csv(site / f"{kind}.csv")
         show(kind, *(simulate(scratch / f"{kind}{size}") for size in SIZES))
 
