@@ -143,8 +143,8 @@ def scale(scratch: Path) -> None:
         results = json.loads(Path(f"{data}-run/metrics.json").read_bytes())
         patterns = set().union(*results["patterns_by_site"].values())
         print(
-            f"| {sites * subjects:,} | {sites} | {len(patterns)} | {seconds:.1f} s | {memory:,.0f} MB "
-            f"| {results['rounds']} | {results['bytes_sent'] / 1e6:,.0f} MB |",
+            f"| {sites * subjects:,} | {sites} | {len(patterns)} | {seconds:.1f} s "
+            f"| {memory:,.0f} MB | {results['rounds']} | {results['bytes_sent'] / 1e6:,.0f} MB |",
             flush=True,
         )
 
