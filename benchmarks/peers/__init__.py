@@ -1,0 +1,1 @@
+"""MOSAIC beside other federated frameworks, on one study."""

@@ -1,0 +1,1 @@
+"""What runs in the peers' own environments. Nothing here imports MOSAIC."""
