@@ -13,6 +13,8 @@ import polars as pl
 
 from mosaic_shared.errors import DataError, MosaicError
 from mosaic_shared.study.documents import SITE_NAME
+from mosaic_shared.study.schema import Schema
+from mosaic_shared.study.settings import Settings
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped]
@@ -54,6 +56,29 @@ def with_ids(frame: pl.DataFrame, other_names: tuple[str, ...]) -> pl.DataFrame:
     names = {name.casefold() for name in ("id", *other_names)}
     named = any(column.strip().casefold() in names for column in frame.columns)
     return frame if named else frame.with_columns(row_ids(len(frame)))
+
+
+def by_modality(frame: Frame, schema: Schema, settings: Settings) -> dict[str, pl.DataFrame]:
+    """One wide frame as the tables that a model was fitted on. The other columns are labels."""
+    owners = {column.casefold(): m.name for m in schema.modalities for column in m.columns}
+    repeated = len(owners) < sum(len(m.columns) for m in schema.modalities)
+    if repeated or any(m.projected for m in schema.modalities):
+        raise DataError(
+            "One frame cannot be parted into this model's modalities. Give a mapping with a frame "
+            f"for each that you have of: {', '.join(schema.names)}."
+        )
+    table = with_ids(as_polars(frame), settings.reading.id)
+    renamed = {old.casefold(): new.casefold() for old, new in settings.reading.rename.items()}
+    id_names = {name.casefold() for name in ("id", *settings.reading.id)}
+    parts: dict[str, list[str]] = {}
+    ids = []
+    for column in table.columns:
+        name = column.strip().casefold()
+        if name in id_names:
+            ids.append(column)
+        else:
+            parts.setdefault(owners.get(renamed.get(name, name), "labels"), []).append(column)
+    return {name: table[[*ids, *columns]] for name, columns in parts.items()}
 
 
 def write_site(frames: "SiteFrames", folder: Path, id_names: tuple[str, ...]) -> None:

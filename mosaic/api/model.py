@@ -1,7 +1,8 @@
 """`mosaic.load`, and what can be done with a fitted model."""
 
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from warnings import warn
@@ -9,7 +10,14 @@ from warnings import warn
 import polars as pl
 
 from mosaic import prediction
-from mosaic.api.frames import Location, SiteFrames, scratch_folder, site_folder, without_scratch
+from mosaic.api.frames import (
+    Location,
+    SiteFrames,
+    by_modality,
+    scratch_folder,
+    site_folder,
+    without_scratch,
+)
 from mosaic.config import as_overrides
 from mosaic_shared.errors import MosaicError
 from mosaic_shared.model import model as fitted
@@ -61,7 +69,7 @@ class Model:
         **settings: Any,
     ) -> pl.DataFrame:
         """One row a subject, sorted by id. A frame without ids keeps its order."""
-        with site_folder(data, self.settings.reading.id) as folder:
+        with self._site(data) as folder:
             scored = prediction.score(
                 self._record,
                 folder,
@@ -83,7 +91,7 @@ class Model:
         """A new model, adapted to the labels of a site that took no part."""
         from mosaic.calibration import calibrate
 
-        with self._saved() as saved, site_folder(data, self.settings.reading.id) as folder:
+        with self._saved() as saved, self._site(data) as folder:
             out = saved.with_name("calibrated")
             _, notes = calibrate(
                 saved, folder, out, as_overrides(settings), accept_units=accept_units
@@ -104,7 +112,7 @@ class Model:
         """How the model does on labelled rows. With `out`, the report is written there."""
         from mosaic.validation import validate
 
-        with self._saved() as saved, site_folder(data, self.settings.reading.id) as folder:
+        with self._saved() as saved, self._site(data) as folder:
             where = saved.with_name("report") if out is None else Path(out)
             results, notes = validate(
                 saved,
@@ -118,9 +126,15 @@ class Model:
         return results
 
     def save(self, out: Location) -> None:
-        if Path(out).exists() and any(Path(out).iterdir()):
+        if Path(out).is_file() or any(Path(out).glob("*")):
             raise MosaicError(f"{out} exists. Give a new folder.")
         save_model(self._record, Path(out))
+
+    def _site(self, data: "Location | SiteFrames") -> AbstractContextManager[Path]:
+        fitted_on_one_table = self.settings.modalities or list(self.modalities) == ["features"]
+        if not (fitted_on_one_table or isinstance(data, str | os.PathLike | Mapping)):
+            data = by_modality(data, self._record.schema, self.settings)
+        return site_folder(data, self.settings.reading.id)
 
     @contextmanager
     def _saved(self) -> Iterator[Path]:
