@@ -105,7 +105,8 @@ class Disclosure:
     def release(self, study: Study) -> Release:
         test = self.cohort.test if self.limits.share_metrics else self.cohort.test.take(slice(0))
         sides = map(self.cohort.coding.fingerprinted, (self.coarsened.rows, test))
-        return Release.of(study, self.cohort.schema, *sides)
+        release = Release.of(study, self.cohort.schema, *sides)
+        return release.with_subgroups(test, self.cohort.annotations.subgroups if len(test) else {})
 
 
 def _parents(codes: tuple[str, ...]) -> Indices:

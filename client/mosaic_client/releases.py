@@ -5,9 +5,10 @@ give those patients'. The memory holds hashes of patients and their values, and 
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from mosaic_client.folder import SiteFolder
@@ -22,6 +23,7 @@ from mosaic_shared.study.terms import Study
 
 Hashes = NDArray[np.uint64]
 LEAST_DIFFERENCE = 5
+SUBGROUP = "the test subgroup"
 
 
 class Contribution(Record, frozen=True):
@@ -89,6 +91,16 @@ class Release(Record, frozen=True):
             contributions.update(_contributions("test", test, schema, study.settings.outcome))
         return cls(study.run, study.sites, contributions)
 
+    def with_subgroups(self, test: Rows, levels: Mapping[str, NDArray[np.str_]]) -> "Release":
+        """`age >= 65` and then `age >= 66` would give the sums of those aged 65."""
+        parted = {
+            f"{SUBGROUP} {name}": Contribution.of(
+                test.patient, patient_hashes(each[test.subjects])[:, None].astype(float)
+            )
+            for name, each in levels.items()
+        }
+        return replace(self, contributions=self.contributions | parted)
+
     def risks_beside(self, earlier: "Release", least: int) -> Iterator[str]:
         if len(sites := set(self.roster) ^ set(earlier.roster)) == 1:
             yield f"its roster differs from that of run {earlier.run} only by {sites.pop()}"
@@ -96,8 +108,9 @@ class Release(Record, frozen=True):
         close = [
             name
             for name, now in self.contributions.items()
-            if name in earlier.contributions
-            and 0 < now.differing(earlier.contributions[name]) < least
+            for other, before in earlier.contributions.items()
+            if (name == other or all(each.startswith(SUBGROUP) for each in (name, other)))
+            and 0 < now.differing(before) < least
         ]
         if close:
             yield (

@@ -73,7 +73,12 @@ def fit_trees(
         """The best count of trees, what they add to held-out rows, and its gain in errors."""
         stopping: list[Any] = [lightgbm.early_stopping(PATIENCE, verbose=False)]
         fits: Any = lightgbm.cv(
-            settings, data, GREATEST_TREES, splits, callbacks=stopping, return_cvbooster=True
+            settings,
+            data,
+            GREATEST_TREES // settings["num_class"],
+            splits,
+            callbacks=stopping,
+            return_cvbooster=True,
         )["cvbooster"]
         count, added = max(fits.best_iteration, 1), np.zeros_like(start)
         for booster, (_, held) in zip(fits.boosters, splits, strict=True):
@@ -93,7 +98,8 @@ def _settings(name: FamilyName, rows: int, inputs: int, classes: int) -> dict[st
     return {
         "objective": OBJECTIVES[name],
         "num_class": classes,
-        "learning_rate": 0.04 if rows < LARGE_SITE else 0.08,
+        # A round grows a tree for each class, so there are fewer rounds, with longer steps.
+        "learning_rate": min(classes * (0.04 if rows < LARGE_SITE else 0.08), 0.25),
         "num_leaves": int(np.clip(rows // 100, 6, 31)),
         "extra_trees": True,  # random thresholds suit a faint signal left in residuals
         "min_data_in_leaf": 10,

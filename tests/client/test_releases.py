@@ -4,10 +4,15 @@ import polars as pl
 import pytest
 
 from mosaic_client.approval import approve
+from mosaic_client.disclosure import Disclosure
 from mosaic_client.enrolment import Hospital
+from mosaic_client.policy import Policy
+from mosaic_shared.study.settings import Settings
+from mosaic_shared.study.terms import Study
 from tests import support
 from tests.federation import Deployment
 from tests.mosaic import conftest
+from tests.support import write_site
 
 cli = conftest.cli
 SITE = "site00"
@@ -116,3 +121,16 @@ def test_a_damaged_memory_refuses(released):
     file.write_bytes(b"")
     released.propose().succeeded()
     released.approve(SITE, OVERRIDE).refused(file, "damaged")
+
+
+def test_a_subgroup_that_moves_by_a_few_patients_is_a_risk(tmp_path):
+    site = write_site(ROWS, tmp_path / "site")
+    ages = ROWS.filter(split="test").drop_nulls("y")["age"].unique().sort()
+
+    def release(age):
+        settings = Settings(outcome="y", subgroups=(f"age >= {age}",))
+        return Disclosure(site, settings, Policy()).release(Study("run", (), settings))
+
+    first = release(ages[-2])
+    assert "subgroup" in next(release(ages[-1]).risks_beside(first, 5))
+    assert not list(release(ages[len(ages) // 3]).risks_beside(first, 5))
