@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from mosaic.comparison.plot import draw
-from mosaic.comparison.pool import Pool
+from mosaic.comparison.pool import Pool, seeds_of
 from mosaic.comparison.scores import SUMS, Entry, scores
 from mosaic.comparison.table import POOLED, write_table
 from mosaic.config import resolve_settings
@@ -106,7 +106,7 @@ class Analysis:
             return self.cached(name, seed, lambda: self.pool.of_method(METHODS[name], seed))
 
         return {
-            name: Entry(method.sees, [predictions(name, seed) for seed in range(seeds)])
+            name: Entry(method.sees, [predictions(name, seed) for seed in seeds_of(method, seeds)])
             for name, method in METHODS.items()
         }
 

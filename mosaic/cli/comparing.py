@@ -30,7 +30,7 @@ def compare(
         str, typer.Option(metavar="A,B", help="Only these beside MOSAIC, such as paper,fedavg.")
     ] = "",
     seeds: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Fits of each other method to average over.")
+        int, typer.Option(metavar="N", min=1, help="Fits of each neural method to average over.")
     ] = 1,
     event: Annotated[str | None, typer.Option(hidden=True)] = None,
     study: SettingsFile = None,

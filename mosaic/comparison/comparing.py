@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from mosaic.comparison.plot import draw
-from mosaic.comparison.pool import Pool
+from mosaic.comparison.pool import Pool, seeds_of
 from mosaic.comparison.scores import SUMS, Entry, Score, scores
 from mosaic.comparison.table import write_table
 from mosaic.simulation import simulate
@@ -59,7 +59,7 @@ def compare(
                     entries[method] = _baseline(pool, method, METHODS[method], seeds)
                 elif settings.preset != "paper":
                     entries[method] = _paper(pool, data, stage / "paper", settings)
-            except (FitError, SettingsError) as error:
+            except (FitError, FloatingPointError, SettingsError) as error:
                 notes.append(f"Left out {method}. {error}")
         log.info("Resampling the test patients")
         found = scores(pool, entries)
@@ -116,8 +116,8 @@ def _paper(pool: Pool, data: Path, run: Path, settings: Settings) -> Entry:
 
 def _baseline(pool: Pool, name: str, method: Method, seeds: int) -> Entry:
     predictions = []
-    for seed in range(seeds):
-        log.info("Fitting %s, seed %d of %d", name, seed + 1, seeds)
+    for seed in seeds_of(method, seeds):
+        log.info("Fitting %s, seed %d", name, seed)
         predictions.append(pool.of_method(method, seed))
     if not np.isfinite(predictions).all():
         raise FitError("Some of its predictions are not finite.")

@@ -85,6 +85,11 @@ class Pool:
         return np.asarray(predictor(asked), dtype=float)
 
 
+def seeds_of(method: Method, count: int) -> range:
+    """Only the neural methods draw random numbers, so the others are fitted once."""
+    return range(count if method.neural else 1)
+
+
 def _labelled(cohort: Cohort, model: Model, schema: Schema) -> list[Rows]:
     """The training rows, then the test rows."""
     return [

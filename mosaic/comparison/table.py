@@ -33,7 +33,11 @@ def write_table(scores: Sequence[Score], path: Path) -> None:
 
 
 def with_interval(value: float, interval: Interval, signed: bool = False) -> str:
-    return f"{figure(value, signed)} ({' to '.join(figure(end, signed) for end in interval)})"
+    """Beside a figure in thousandths, a smaller one is rounded to thousandths too."""
+    numbers = value, *interval
+    coarse = max(map(abs, numbers)) >= 0.005
+    value_text, *ends = (figure(round(n, 3) if coarse else n, signed) for n in numbers)
+    return f"{value_text} ({' to '.join(ends)})"
 
 
 def show_table(scores: Sequence[Score]) -> None:

@@ -92,7 +92,7 @@ def test_the_command_writes_a_table_and_plot_with_names_as_text(cli, tmp_path):
     assert "[red]" in said
     table = pl.read_csv(tmp_path / "out" / "comparison.csv")
     assert table["method"][:3].to_list() == ["MOSAIC", "MOSAIC (paper)", "Raw imputation"]
-    assert table["seeds"][:3].to_list() == [1, 1, 2]
+    assert table["seeds"][:3].to_list() == [1, 1, 1]
     assert (table["value"][:3] < 1).all()
     assert table["pattern"][-1].startswith("'=")
     assert (tmp_path / "out" / "comparison.png").stat().st_size
