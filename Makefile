@@ -2,10 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install -c constraints.txt -e
 
-.PHONY: demo test
+.PHONY: bench demo paper test
 
 demo: .venv/.installed
 	$(BIN)/mosaic demo --out runs/demo --overwrite
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+paper: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.paper $(if $(DATA),--data $(DATA)) $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/ruff check
