@@ -49,7 +49,7 @@ def compare(
     """
     settings = study_settings(outcome, study, overrides, event)
     if not all(map(find_spec, ("matplotlib", "sklearn"))):
-        raise MosaicError("compare needs an extra. Run: pip install 'mosaic-fl[compare]'")
+        raise MosaicError("compare needs an extra. In the clone, run: pip install '.[compare]'")
     from mosaic import display
     from mosaic.comparison import comparing, table
 

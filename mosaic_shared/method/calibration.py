@@ -14,6 +14,7 @@ from mosaic_shared.study.rows import Rows
 FOLDS = 5
 LEAST_PATTERN_ROWS = 15
 GREATEST_OFFSET_VARIANCE = 4.0
+SHARPNESS_DEVIATION = 0.2  # of its logarithm, before any data
 # Multiples of the gradient that noise alone would give, as in Theorem 2.
 STRENGTHS = (1.3, 0.9, 0.6, 0.3, 0.1)
 
@@ -52,6 +53,13 @@ def fit_offset(family: Family, target: Array, score: Array) -> float:
         if abs(step) < 1e-10:
             break
     return offset
+
+
+def fit_sharpness(family: Family, target: Array, score: Array) -> float:
+    """A factor on held-out scores, as a ridge leaves classes that barely overlap underconfident."""
+    factors = np.geomspace(0.5, 4, 61)
+    costs = [family.deviance(target, factor * score).sum() for factor in factors]
+    return float(factors[np.argmin(costs + (np.log(factors) / SHARPNESS_DEVIATION) ** 2)])
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.boosting import fit_trees, tree_inputs
-from mosaic_shared.method.calibration import FOLDS, fit_gaps, fit_offset, gap_score
+from mosaic_shared.method.calibration import FOLDS, fit_gaps, fit_offset, fit_sharpness, gap_score
 from mosaic_shared.method.cox import Baseline
 from mosaic_shared.method.families import FAMILIES
 from mosaic_shared.method.intervals import Widths
@@ -51,7 +51,8 @@ def calibrated(model: Model, training: Rows, *, took_part: bool = True) -> Model
             outcome.family_name, family, inputs, target, unseen + exposure, folds
         ):
             trees, unseen = boosted[0], unseen + boosted[1]
-    own = Calibration(offset, offset_variance, gaps, trees)
+    sharpness = fit_sharpness(family, target, unseen) if outcome.classes and not trees else 1.0
+    own = Calibration(offset, offset_variance, gaps, trees, sharpness=sharpness)
     if survival:
         own = replace(own, baseline=Baseline.fit(rows.durations, target, unseen))
     elif outcome.family_name in ("gaussian", "poisson"):

@@ -28,6 +28,7 @@ class Calibration(Record, frozen=True):
     trees: str | None = None  # in LightGBM's text format
     widths: Widths | None = None
     baseline: Baseline | None = None
+    sharpness: float = 1.0  # multiplies the scores of several classes
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Model(Record, frozen=True):
     def _calibrated(self, rows: Rows, score: Array) -> Array:
         if (own := self.calibration) is None:
             return score
-        score = score + own.offset
+        score = own.sharpness * (score + own.offset)
         if own.gaps:
             score += gap_score(own.gaps, self.first_stage.design, rows)
         if own.trees and len(rows):

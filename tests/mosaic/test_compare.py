@@ -113,4 +113,4 @@ def test_what_cannot_be_compared_is_refused(cli, tmp_path, monkeypatch):
     cli(*command, "--event", "died").refused("survival")
     cli(*command, "--methods", "best").refused("'best'", "M3Care")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    cli(*command).refused("mosaic-fl[compare]")
+    cli(*command).refused(".[compare]")

@@ -3,12 +3,15 @@ import sys
 import threading
 
 import lightgbm
+import numpy as np
 import polars as pl
 import pytest
 from msgspec.structs import replace
 from numpy.testing import assert_allclose
 
 from mosaic_client.evaluation import metrics_of
+from mosaic_shared.method.calibration import fit_sharpness
+from mosaic_shared.method.families import FAMILIES
 from mosaic_shared.model.calibrating import calibrated
 from mosaic_shared.model.store import load_model
 from tests.mosaic.test_cli import WITHOUT_TORCH
@@ -95,3 +98,12 @@ def test_simulated_sites_never_run_lightgbm_side_by_side(tmp_path, monkeypatch):
     monkeypatch.setattr(lightgbm.Booster, "predict", watched(lightgbm.Booster.predict))
     run(interacting(rows=2000, sites=3), tmp_path, "gaussian")
     assert max(most) == 1
+
+
+def test_sharpness_recovers_the_factor_by_which_scores_were_shrunk():
+    rng = np.random.default_rng(0)
+    score = rng.normal(0, 2, (5000, 4))
+    target = np.eye(4)[(score + rng.gumbel(size=score.shape)).argmax(axis=1)]
+    assert fit_sharpness(FAMILIES["multiclass"], target, score / 1.5) == pytest.approx(
+        1.5, rel=0.07
+    )
