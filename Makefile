@@ -18,7 +18,7 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3  # one more than the cores, as the network tests mostly wait
 
 # Keyed on pip, which arrives last, so that an interrupted creation is retried.
 $(BIN)/pip:

@@ -241,7 +241,8 @@ class Settings(Record, frozen=True):
             "preset=paper, whose rule for each pattern would divide the budget": self.preset
             == "paper",
             "neural.start=random, as the budget pays for few steps": self.neural.start == "random",
-            "contrastive alignment, which couples patients": self.loss.align_by == "contrastive",
+            "loss.align_by=contrastive, which couples patients": self.loss.align_by
+            == "contrastive",
             "subgroups or baseline, as only overall metrics are released": self.subgroups
             or self.baseline,
             "shared noise without masking": self.privacy.shared_noise and not self.privacy.masking,

@@ -10,7 +10,8 @@ import tempfile
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from mosaic.deployment.processes import Processes
+from mosaic.deployment.direct import DirectRuntime
+from mosaic.deployment.processes import MOSAIC, Processes
 from mosaic.deployment.runtime import COORDINATOR
 from tests.deployment.studies import until
 
@@ -95,10 +96,12 @@ class Network(ExitStack):
             self.run(host, "ip", *command.split())
 
 
-class HostedProcesses(Processes):
-    def __init__(self, logs, network):
-        super().__init__(logs)
+class HostedRuntime(DirectRuntime):
+    """Each process runs on its own host of the network."""
+
+    def __init__(self, deployment, network):
+        super().__init__(deployment)
         self.network = network
 
-    def start(self, name, command, environment=None):
-        super().start(name, [*self.network.on(name), *command], environment)
+    def _start(self, name, *arguments):
+        self.processes.start(name, [*self.network.on(name), *MOSAIC, *arguments])

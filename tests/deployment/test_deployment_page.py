@@ -136,7 +136,7 @@ def test_the_page_completes_a_study(tmp_path, runtime):
             folders = hospitals if step.party == "hospital" else [coordinator]
             names = [f"step-{step.number}-{folder.name}-{index}" for folder in folders]
             for name, folder in zip(names, folders, strict=True):
-                confirming = f"cd {shlex.quote(str(folder))}; exec <<< y\n{step.script}"
+                confirming = f"cd {shlex.quote(str(folder))}; exec < <(yes)\n{step.script}"
                 processes.start(name, ["bash", "-euc", confirming], shared | variables[folder])
             if not step.keeps_running:
                 finish(processes, names)

@@ -130,7 +130,7 @@ def test_a_study_resumes_after_each_bad_reply(tmp_path, monkeypatch):
         monkeypatch.setattr(
             Gate,
             "send",
-            lambda gate, *rest: (fault if gate.site == "site01" else send)(gate, *rest),
+            lambda gate, *rest: (fault if gate.site == "site01" else send)(gate, *rest[:2]),
         )
         return serve_study(
             deployment.consortium.path, deployment.study_file, tmp_path, None, SECONDS

@@ -12,7 +12,7 @@ import pytest
 from mosaic.deployment.direct import DirectRuntime
 from mosaic.deployment.processes import MOSAIC
 from mosaic.deployment.runtime import COORDINATOR, LOOPBACK, free_port, site_process
-from tests.deployment.network import PROGRAMS, HostedProcesses, Network
+from tests.deployment.network import PROGRAMS, HostedRuntime, Network
 from tests.deployment.studies import Reference, until
 
 DELAY_MS, PARTITION_SECONDS = 100, 30
@@ -39,8 +39,7 @@ def network():
 @pytest.fixture
 def distant(network, reference, tmp_path):
     deployment = reference.deployment(tmp_path, host=network.addresses[COORDINATOR])
-    with closing(DirectRuntime(deployment)) as runtime:
-        runtime.processes = HostedProcesses(runtime.processes.logs, network)
+    with closing(HostedRuntime(deployment, network)) as runtime:
         yield runtime
 
 

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import threading
 
 import lightgbm
 import numpy as np
@@ -79,25 +78,22 @@ def test_a_new_process_predicts_from_the_saved_trees_without_torch(boosted, tmp_
     assert_allclose(found, never_saved.predict(rows), atol=1e-6)
 
 
-def test_simulated_sites_never_run_lightgbm_side_by_side(tmp_path, monkeypatch):
-    """It crashes the process when they do, though only now and then."""
-    inside, most = [], [0]
+def test_every_call_gives_lightgbm_the_same_thread_count(tmp_path, monkeypatch):
+    """The count is global, and a change while another site's call runs crashes the process."""
+    counts = []
 
     def watched(call):
-        def wrapper(*arguments, **options):
-            inside.append(threading.get_ident())
-            most.append(len(set(inside)))
-            try:
-                return call(*arguments, **options)
-            finally:
-                inside.remove(threading.get_ident())
+        def wrapper(first, *arguments, **options):
+            counts.append((first if isinstance(first, dict) else options).get("num_threads"))
+            return call(first, *arguments, **options)
 
         return wrapper
 
-    monkeypatch.setattr(lightgbm, "cv", watched(lightgbm.cv))
-    monkeypatch.setattr(lightgbm.Booster, "predict", watched(lightgbm.Booster.predict))
+    for owner, name in ((lightgbm, "cv"), (lightgbm, "train"), (lightgbm.Booster, "predict")):
+        monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
     run(interacting(rows=2000, sites=3), tmp_path, "gaussian")
-    assert max(most) == 1
+    assert len(counts) > 20
+    assert set(counts) == {1}
 
 
 def test_sharpness_recovers_the_factor_by_which_scores_were_shrunk():

@@ -216,7 +216,7 @@ def test_the_coordinator_stops_at_a_key_that_the_roster_did_not_sign_for(tmp_pat
 def test_the_coordinator_stops_at_a_reply_to_another_round(tmp_path, monkeypatch):
     send = Gate.send
 
-    def stale(gate, body, event):
+    def stale(gate, body, event, budget=None):
         return send(gate, body, replace(event, round=event.round - (event.round == 4)))
 
     monkeypatch.setattr(Gate, "send", stale)
