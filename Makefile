@@ -8,6 +8,7 @@ demo: .venv/.installed
 	$(BIN)/mosaic demo --out runs/demo --overwrite
 
 bench: .venv/.installed-dev
+	$(BIN)/python -m compileall -q mosaic mosaic_shared client server  # as pip does on installing
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 paper: .venv/.installed-dev

@@ -65,11 +65,14 @@ def commands(scratch: Path) -> None:
             ),  # type: ignore[misc]
         )
     show("`mosaic.simulate` from Python", *map(_from_python, sets))
-    model = Path(f"{sets[0]}-run") / "sites/site000/model"
-    for count in (1, 500_000):
-        write_workload(new := scratch / f"new{count}", 1, count, SEED)
-        scoring = ("--data", new / "site000", "--out", f"{new}.csv")
-        show(f"`predict`, {count:,} patients", mosaic("predict", model, *scoring))
+    for count, columns in ((1, 50), (500_000, 50), (500_000, 10)):
+        trained, new = scratch / f"trained{count}-{columns}", scratch / f"new{count}-{columns}"
+        write_workload(trained, seed=SEED, columns=columns)
+        write_workload(new, 1, count, SEED, columns=columns)
+        simulate(trained, "report=false")
+        scoring = (f"{trained}-run/sites/site000/model", "--data", new / "site000")
+        timed = mosaic("predict", *scoring, "--out", f"{new}.csv")
+        show(f"`predict`, {count:,} by {3 * columns} columns", timed)
 
 
 def _from_python(data: Path) -> tuple[float, float]:

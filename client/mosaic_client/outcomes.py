@@ -79,7 +79,9 @@ def _column(table: Table, name: str, option: str) -> str:
 
 def _coded(table: Table, column: str, settings: Settings) -> Outcomes:
     words = table.cells[column].str.to_lowercase()
-    commonest_first = words.drop_nulls().sort().value_counts(sort=True)[:, 0].to_list()
+    commonest_first = (
+        words.alias("word").drop_nulls().sort().value_counts(sort=True)[:, 0].to_list()
+    )
     if not commonest_first:
         return Outcomes(np.full(len(words), np.nan))
     if settings.given_family == "multiclass":

@@ -68,6 +68,8 @@ def name_columns(path: Path, row: int, cells: Sequence[str], reading: Reading) -
     names = [renames.get(name.casefold(), name) for name in map(tidy, cells)]
     seen: dict[str, int] = {}
     for at, name in enumerate(names):
+        if name == "*" or (name.startswith("^") and name.endswith("$")):  # polars would expand it
+            raise DataError(f"{path}, row {row}: the name {name!r} reads as a pattern. Rename it.")
         if name and (first := seen.setdefault(name.casefold(), at)) != at:
             cause = (
                 "ignoring case" if fold(cells[first]) == fold(cells[at]) else "by reading.rename"
