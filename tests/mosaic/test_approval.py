@@ -121,7 +121,7 @@ def test_an_extra_column_is_refused(cli, deployed):
 def test_another_protocol_is_refused_with_both_versions(deployed, monkeypatch):
     deployed.agree()
     monkeypatch.setattr("mosaic_client.site.PROTOCOL_VERSION", 7)
-    assert f"'{SITE}' speaks protocol 7, and the coordinator 1" in deployed.refusal()
+    assert f"'{SITE}' speaks protocol 7, and the coordinator 2" in deployed.refusal()
 
 
 def test_a_newer_coordinator_is_named_at_the_site(deployed, monkeypatch):
