@@ -127,7 +127,7 @@ def test_another_protocol_is_refused_with_both_versions(deployed, monkeypatch):
 def test_a_newer_coordinator_is_named_at_the_site(deployed, monkeypatch):
     monkeypatch.setattr("mosaic_server.federation.Request", partial(Request, protocol=7))
     deployed.agree().refusal()
-    assert "protocol 7, and this site 1" in (deployed.root / SITE / "problem.txt").read_text()
+    assert "protocol 7, and this site 2" in (deployed.root / SITE / "problem.txt").read_text()
 
 
 def test_decisions_need_a_name_and_are_in_the_ledger(cli, deployed):

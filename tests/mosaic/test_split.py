@@ -99,7 +99,7 @@ def test_one_table_is_split_by_a_column_and_then_simulated(cli, tmp_path):
 def test_awkward_cells_are_verbatim_and_names_stay_in_the_folder(cli, tmp_path):
     rows = [["007", "../up", "1.50", 'a "b",\nc'], ["7", "A", "NA", "=1"], ["8", "a", "1e3", ""]]
     with (path := tmp_path / "t.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([["id", "where", "^x.*$", "note"], *rows])
+        csv.writer(file).writerows([["id", "where", "x.*", "note"], *rows])
     cli("split", path, "--out", tmp_path / "data", "--by", "where").succeeded()
     files = sorted((tmp_path / "data").glob("*/t.csv"))
     assert len({file.parent.name.casefold() for file in files}) == 3

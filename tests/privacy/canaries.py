@@ -49,6 +49,17 @@ def planted(canary, *, test_rows=True, **changes):
 
 
 @dataclass
+class Total:
+    """Equal to eleven digits: between runs on the same rows, the last bits of a fit may differ."""
+
+    values: np.ndarray
+
+    def __eq__(self, other):
+        own, others = self.values.astype(float), other.values.astype(float)
+        return own.shape == others.shape and np.allclose(own, others, rtol=1e-11, atol=1e-9)
+
+
+@dataclass
 class Transcript:
     received: bytes
     answers: list  # each round's query, with its total or with the sites' declarations
@@ -60,7 +71,7 @@ class Transcript:
 
     def contents(self):
         return [
-            (type(query).__name__, flatten(got).tolist() if isinstance(query, SumQuery) else got)
+            (type(query).__name__, Total(flatten(got)) if isinstance(query, SumQuery) else got)
             for query, got in self.answers
         ]
 
