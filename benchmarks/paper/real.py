@@ -143,7 +143,7 @@ class Analysis:
         model = self.model("paper")
         stage = model.first_stage
         if not isinstance(stage, OverlapRules):
-            raise TypeError("preset=paper no longer fits Eq. (2.8).")
+            raise TypeError("This variant needs a model of preset=paper.")
         return model.outcome.family.mean(self._codes[self.pool.held_out] @ stage.coef)
 
     def _local(self) -> Array:

@@ -37,18 +37,21 @@ class Coding:
     def recode(self, rows: Rows, agreed: Schema, projections: Mapping[str, Projection]) -> Rows:
         """The same rows under the agreed schema. A modality that the site lacks is unobserved."""
         blocks = {m.name: (m, c) for m, c in zip(self.schema.modalities, rows.cells, strict=True)}
-        cells = []
-        for modality in agreed.modalities:
-            own, block = blocks.get(modality.name, (None, np.zeros(0)))
-            if own is None or modality.projected:
-                cells.append(np.full((len(rows), len(modality.columns)), np.nan))
-            if own and not modality.projected:
-                cells.append(self.recode_table(own, block, modality))
-            elif own and (present := ~np.isnan(block).all(axis=1)).any():
+
+        def recoded(modality: Modality) -> Array:
+            if modality.name in blocks and not modality.projected:
+                return self.recode_table(*blocks[modality.name], modality)
+            cells = np.full((len(rows), len(modality.columns)), np.nan)
+            if modality.name not in blocks:
+                return cells
+            own, block = blocks[modality.name]
+            if (present := ~np.isnan(block).all(axis=1)).any():
                 wide, projection = self.wide[own.name], projections[own.name]
                 _check_fits(own, wide, projection)
-                cells[-1][present] = projection.components(wide, rows.subjects[present])
-        return rows.with_cells(tuple(cells))
+                cells[present] = projection.components(wide, rows.subjects[present])
+            return cells
+
+        return rows.with_cells(tuple(map(recoded, agreed.modalities)))
 
     def recode_table(self, own: Modality, cells: Array, agreed: Modality) -> Array:
         return _recode_cells(own, cells, agreed)

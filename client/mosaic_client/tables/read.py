@@ -124,7 +124,7 @@ def _cut(
     comma = proven(",")
     if not comma and not semicolons:
         return {wanted[at]: values for at, values in plain.items()}, strings, "."
-    strings |= as_text(list(plain))  # 1.234 is no longer plain
+    strings |= as_text(list(plain))  # here 1.234 may mean a thousand and more
     return {}, strings, "." if proven(".") else "," if comma else None
 
 

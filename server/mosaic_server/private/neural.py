@@ -136,7 +136,7 @@ def _stretch(matrix: Array) -> float:
 
 
 def _step(gradient: Array, noise: float, inputs: Array, bend: float) -> Array:
-    """No longer than the curvature allows, nor than keeps the noise's effect within `DRIFT`."""
+    """The longest that the curvature allows and that keeps the noise's effect within `DRIFT`."""
     if not bend:
         return np.zeros_like(gradient)
     stable = PACE * len(inputs) / (bend * max(_stretch(inputs), len(inputs)))
