@@ -21,7 +21,6 @@ from mosaic.deployment.runtime import Deployment
 from mosaic_client.connection import Route
 from mosaic_client.direct import join
 from mosaic_server.direct import DirectGrid
-from mosaic_shared.protocol.flower import instruction
 
 SITES, ROUNDS, REPEATS = 4, 500, 3
 # Large enough that one kept message a round would show.
@@ -39,7 +38,7 @@ def echoing_sites(folder: Path) -> Iterator[DirectGrid]:
         try:
             for hospital in deployment.hospitals:
                 pool.submit(join, hospital, Route.of(hospital))
-            while len(list(grid.get_node_ids())) < SITES:
+            while len(grid.online()) < SITES:
                 time.sleep(0.05)
             yield grid
         finally:
@@ -48,10 +47,10 @@ def echoing_sites(folder: Path) -> Iterator[DirectGrid]:
 
 def round_seconds(grid: DirectGrid, size: int) -> float:
     started, data = time.perf_counter(), bytes(size)
-    names = list(grid.push_messages(instruction(data, node) for node in grid.get_node_ids()))
+    names = list(grid.send(data, grid.online()))
     waiting = len(names)
     while waiting:
-        waiting -= len(list(grid.pull_messages(names)))
+        waiting -= len(grid.receive(names))
     return time.perf_counter() - started
 
 

@@ -1,35 +1,38 @@
-"""A Flower Grid whose nodes live in this process. Only bytes pass between its two sides."""
+"""A Grid whose sites live in this process. Only bytes pass between its two sides."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import ClassVar
 
-from flwr.app import Context, Message
-from flwr.clientapp import ClientApp
+from mosaic_client.enrolment import Hospital
+from mosaic_client.site import Site
+from mosaic_server.grid import Delivery
 
-from mosaic_shared.protocol.flower import StandaloneGrid, stamp
 
+class InProcessGrid:
+    """Nothing is lost here, so a site's name serves as its ticket."""
 
-class InProcessGrid(StandaloneGrid):
-    def __init__(self, app: ClientApp, nodes: dict[int, Context]) -> None:
-        super().__init__()
-        self._app, self._nodes = app, nodes
+    poll_seconds: ClassVar[float] = 0.0
+
+    def __init__(self, hospitals: Iterable[Hospital]) -> None:
+        self._sites = {
+            each.name: Site(each.name, each.data, each.folder.path) for each in hospitals
+        }
         self._workers = ThreadPoolExecutor(os.cpu_count())
-        self._pending: dict[str, Future[Message]] = {}
+        self._pending: dict[str, Future[bytes]] = {}
 
-    def get_node_ids(self) -> Iterable[int]:
-        return list(self._nodes)
+    def online(self) -> list[str]:
+        return list(self._sites)
 
-    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
-        pushed = {stamp(message): message for message in messages}
-        for name, message in pushed.items():
-            node = self._nodes[message.metadata.dst_node_id]
-            self._pending[name] = self._workers.submit(self._app, message, node)
-        return list(pushed)
+    def send(self, request: bytes, sites: Sequence[str]) -> dict[str, str]:
+        for site in sites:
+            self._pending[site] = self._workers.submit(self._sites[site].reply, request)
+        return {site: site for site in sites}
 
-    def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
-        for name in list(message_ids):
-            yield self._pending.pop(name).result()
+    def receive(self, tickets: Sequence[str]) -> Iterator[Delivery]:
+        for site in tickets:
+            yield site, self._pending.pop(site).result()
 
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""A whole federation on one machine: the real ServerApp and ClientApp, in one process."""
+"""A whole federation on one machine: the real coordinator and sites, in one process."""
 
 import secrets
 from contextlib import closing
@@ -8,14 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from mosaic.grid import InProcessGrid
 from mosaic.run_folder import Run, finished, problem_at, site_folders, staged_run
-from mosaic_client.app import client_app
 from mosaic_client.approval import approve
 from mosaic_client.enrolment import Hospital
 from mosaic_client.folder import SiteFolder
-from mosaic_server.app import app as server_app
-from mosaic_server.job import Job, node_id
+from mosaic_server.coordinator import coordinate
+from mosaic_server.job import Job
 from mosaic_server.refusals import SitesRefusedError
-from mosaic_shared.protocol.flower import context
 from mosaic_shared.study.settings import Settings
 from mosaic_shared.study.terms import Study
 
@@ -24,12 +22,10 @@ def simulate(data: Path, out: Path, settings: Settings, *, overwrite: bool = Fal
     sites = site_folders(data)
     with staged_run(data, out, overwrite=overwrite) as stage:
         hospitals, study = enrol_in_process(sites, stage, settings)
-        nodes = {node_id(each.name): context(each.node_config) for each in hospitals}
-        job = Job.standalone(study, stage)
         # Sites run side by side, a core each, which also makes results alike on any core count.
-        with threadpool_limits(1), closing(InProcessGrid(client_app(), nodes)) as grid:
+        with threadpool_limits(1), closing(InProcessGrid(hospitals)) as grid:
             try:
-                server_app(grid, context(run_config=job.run_config))
+                coordinate(grid, Job(study, str(stage)))
             except SitesRefusedError as refusal:
                 raise problem_at(hospitals) or refusal from None
         return finished(stage, out, hospitals)

@@ -8,13 +8,11 @@ from mosaic.config import resolve_settings
 from mosaic.grid import InProcessGrid
 from mosaic.run_folder import site_folders
 from mosaic.simulation import enrol_in_process
-from mosaic_client.app import client_app
 from mosaic_client.approval import approve
 from mosaic_client.enrolment import Hospital
-from mosaic_server.app import app as server_app
-from mosaic_server.job import Job, node_id
+from mosaic_server.coordinator import coordinate
+from mosaic_server.job import Job
 from mosaic_server.refusals import SitesRefusedError
-from mosaic_shared.protocol.flower import context, unwrap
 from mosaic_shared.protocol.messages import Reply, Request
 from mosaic_shared.records import from_bytes
 from mosaic_shared.study.documents import Proposal, load_document
@@ -28,24 +26,24 @@ class PowerCutError(Exception):
 class RecordingGrid(InProcessGrid):
     """Keeps the bytes of all that the coordinator sends and receives."""
 
-    def __init__(self, app, nodes, cut_before, cut_after):
-        super().__init__(app, nodes)
+    def __init__(self, hospitals, cut_before, cut_after):
+        super().__init__(hospitals)
         self.sent, self.received = [], []
         self.cut_before, self.cut_after = cut_before, cut_after
 
-    def push_messages(self, messages):
-        self.sent.append(unwrap(messages[0]))
+    def send(self, request, sites):
+        self.sent.append(request)
         self.received.append([])
         if len(self.sent) == self.cut_before:
             raise PowerCutError
-        return super().push_messages(messages)
+        return super().send(request, sites)
 
-    def pull_messages(self, message_ids):
-        for message in super().pull_messages(message_ids):
-            self.received[-1].append(unwrap(message))
+    def receive(self, tickets):
+        for ticket, reply in super().receive(tickets):
+            self.received[-1].append(reply)
             if len(self.sent) == self.cut_after:
                 raise PowerCutError
-            yield message
+            yield ticket, reply
 
     def rounds(self):
         """Each round's request, with its replies."""
@@ -68,10 +66,8 @@ class Consortium:
             approve(hospital.folder, hospital.name, study, "An officer", days=1)
 
     def run(self, cut_after=None, cut_before=None):
-        nodes = {node_id(each.name): context(each.node_config) for each in self.hospitals}
-        config = Job.standalone(self.study, self.out).run_config
-        with closing(RecordingGrid(client_app(), nodes, cut_before, cut_after)) as self.grid:
-            server_app(self.grid, context(run_config=config))
+        with closing(RecordingGrid(self.hospitals, cut_before, cut_after)) as self.grid:
+            coordinate(self.grid, Job(self.study, str(self.out)))
         return self.grid
 
 
@@ -133,10 +129,8 @@ class Deployment:
     def run(self, study=None, cut_before=None):
         study = study or self.study
         hospitals = [Hospital.open(self.root / site) for site in study.sites]
-        nodes = {node_id(each.name): context(each.node_config) for each in hospitals}
-        config = Job.standalone(study, self.out).run_config
-        with closing(RecordingGrid(client_app(), nodes, cut_before, None)) as self.grid:
-            server_app(self.grid, context(run_config=config))
+        with closing(RecordingGrid(hospitals, cut_before, None)) as self.grid:
+            coordinate(self.grid, Job(study, str(self.out)))
 
     def run_until(self, round_number):
         with pytest.raises(PowerCutError):

@@ -8,11 +8,10 @@ from queue import SimpleQueue
 
 import grpc
 
-from mosaic_client.app import client_app
 from mosaic_client.connection import Route, UnreachableError
 from mosaic_client.enrolment import Hospital
+from mosaic_client.site import Site
 from mosaic_shared.errors import MosaicError
-from mosaic_shared.protocol.flower import context, instruction, stand_alone, unwrap
 from mosaic_shared.protocol.messages import Refusal, Reply
 from mosaic_shared.protocol.stream import CHANNEL_OPTIONS, SERVICE, next_message, parts
 from mosaic_shared.records import from_bytes
@@ -62,7 +61,6 @@ def ask_admission(channel: grpc.Channel, *, wait: bool = False) -> None:
 
 def join(hospital: Hospital, route: Route) -> None:
     """Answer until the study ends. A lost connection is waited out; a refusal is an error."""
-    stand_alone()
     responder = _Responder(hospital)
     with open_channel(route) as channel:
         while True:
@@ -97,10 +95,10 @@ def _warn(problem: str) -> None:
 
 
 class _Responder:
-    """The ClientApp lives as long as this does, and so reads the site's files once."""
+    """The site lives as long as this does, and so reads its files once."""
 
     def __init__(self, hospital: Hospital) -> None:
-        self.hospital, self.app = hospital, client_app()
+        self.site = Site(hospital.name, hospital.data, hospital.folder.path)
 
     def serve(self, channel: grpc.Channel) -> None:
         outgoing: SimpleQueue[bytes | None] = SimpleQueue()
@@ -119,10 +117,10 @@ class _Responder:
             outgoing.put(None)
 
     def _reply(self, request: bytes) -> bytes:
-        reply = unwrap(self.app(instruction(request, 1), context(self.hospital.node_config)))
+        reply = self.site.reply(request)
         answer = from_bytes(reply, Reply)
         if isinstance(answer.body, Refusal):
-            log.warning("Refused a request. %s", self.hospital.folder.problem() or "")
+            log.warning("Refused a request. %s", self.site.folder.problem() or "")
         elif answer.receipt:
             log.info("Answered round %d", answer.receipt.head.round)
         return reply

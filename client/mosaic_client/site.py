@@ -1,6 +1,7 @@
 """A site: bytes of a request in, bytes of a reply out."""
 
 import hashlib
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,14 @@ class Site:
         self._open: tuple[tuple[Study, Policy], Workspace] | None = None
 
     def reply(self, data: bytes) -> bytes:
+        """Never raises, as a runtime might send the exception's text to the coordinator."""
+        try:
+            return self._reply(data)
+        except Exception:
+            logging.getLogger("mosaic").exception("The site cannot use its own folder.")
+            return to_bytes(Reply(self.name, Refusal("internal"), None))
+
+    def _reply(self, data: bytes) -> bytes:
         request = None
         with self.folder.lock():
             try:

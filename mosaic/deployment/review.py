@@ -260,7 +260,7 @@ def show_status(run: Path) -> None:
 
 def _abandoned(run: Path) -> bool:
     """A coordinator holds the folder's lock for as long as it lives."""
-    from mosaic_server.app import LOCK
+    from mosaic_server.job import LOCK
 
     try:
         with FileLock(run / LOCK, timeout=0):

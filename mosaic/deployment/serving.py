@@ -1,4 +1,4 @@
-"""`mosaic serve`: the ServerApp on the direct Grid."""
+"""`mosaic serve`: the coordinator on the direct Grid."""
 
 import logging
 from pathlib import Path
@@ -7,13 +7,12 @@ from cryptography import x509
 from threadpoolctl import threadpool_limits
 
 from mosaic.run_folder import Run
-from mosaic_server.app import app
 from mosaic_server.consortium import Consortium
+from mosaic_server.coordinator import coordinate
 from mosaic_server.direct import DirectGrid
 from mosaic_server.job import Job
 from mosaic_server.results import load_results
 from mosaic_shared.errors import MosaicError
-from mosaic_shared.protocol.flower import context
 from mosaic_shared.protocol.tls import days_left, is_loopback, warn_if_expiring
 from mosaic_shared.study.documents import Proposal, load_document
 
@@ -37,7 +36,7 @@ def serve_study(folder: Path, file: Path, out: Path, listen: str | None, patienc
     logging.getLogger("mosaic").info("Listening on %s", listen)
     try:
         with threadpool_limits(1):
-            app(grid, context(run_config=Job.standalone(study, out, patience).run_config))
+            coordinate(grid, Job(study, str(out), patience))
         finished = True
     finally:
         grid.close(finished=finished)

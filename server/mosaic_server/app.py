@@ -1,44 +1,57 @@
-"""The Flower ServerApp. Its run config holds one `Job`. Started again, it resumes."""
+"""The Flower ServerApp. Its run config holds a `job`, and each site's id among the `nodes`."""
 
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import msgspec
-from filelock import FileLock, Timeout
-from flwr.app import Context
+from flwr.app import Context, Message
 from flwr.serverapp import Grid, ServerApp
 
-from mosaic_server.exchange import Exchange
-from mosaic_server.federation import Federation
-from mosaic_server.job import Job, StatusFile
-from mosaic_server.journal import Journal
-from mosaic_server.results import load_results, save_run
-from mosaic_server.study import run_study
-from mosaic_shared.errors import MosaicError
+from mosaic_server.coordinator import coordinate
+from mosaic_server.grid import Delivery
+from mosaic_server.job import Job
+from mosaic_shared.errors import ProtocolError
+from mosaic_shared.protocol.flower import unwrap, wrap
 
 app = ServerApp()
-LOCK = ".lock"
+
+
+def run_config(job: Job, nodes: dict[str, int]) -> dict[str, str]:
+    return {"job": msgspec.json.encode(job).decode(), "nodes": msgspec.json.encode(nodes).decode()}
 
 
 @app.main()
-def coordinate(grid: Grid, context: Context) -> None:
+def main(grid: Grid, context: Context) -> None:
     job = msgspec.json.decode(str(context.run_config["job"]), type=Job)
-    out = Path(job.out)
-    if (out / "metrics.json").exists() and load_results(out).run != job.study.run:
-        raise MosaicError(f"{out} already holds another run. Give another --out.")
-    out.mkdir(parents=True, exist_ok=True)
+    nodes = msgspec.json.decode(str(context.run_config["nodes"]), type=dict[str, int])
+    coordinate(FlowerGrid(grid, nodes), job)
+
+
+@dataclass(frozen=True)
+class FlowerGrid:
+    poll_seconds: ClassVar[float] = 0.2
+
+    grid: Grid
+    nodes: dict[str, int]
+
+    def online(self) -> list[str]:
+        connected = set(self.grid.get_node_ids())
+        return [site for site, node in self.nodes.items() if node in connected]
+
+    def send(self, request: bytes, sites: Sequence[str]) -> dict[str, str]:
+        messages = [Message(wrap(request), self.nodes[site], "query") for site in sites]
+        tickets = list(self.grid.push_messages(messages))
+        # If Flower drops one, it does not say whose.
+        return dict(zip(tickets, sites, strict=True)) if len(tickets) == len(sites) else {}
+
+    def receive(self, tickets: Sequence[str]) -> Iterator[Delivery]:
+        for message in self.grid.pull_messages(tickets):
+            yield message.metadata.reply_to_message_id, _reply(message)
+
+
+def _reply(message: Message) -> bytes | None:
     try:
-        lock = FileLock(out / LOCK).acquire(timeout=0)
-    except Timeout as error:
-        raise MosaicError(f"A coordinator is already running in {out}.") from error
-    with lock:
-        status, journal = StatusFile(out, job.study.run), Journal(out / "journal")
-        try:
-            if not (out / "metrics.json").exists():
-                federation = Federation(Exchange(grid, job, status), job.study, journal)
-                model, results = run_study(federation)
-                save_run(model, results, federation.receipts, out)
-        except BaseException as error:
-            status.update(state="stopped", problem=str(error) or "It was interrupted.")
-            raise
-        journal.discard()
-        status.update(state="finished", waiting_for=())
+        return None if message.has_error() else unwrap(message)
+    except ProtocolError:
+        return b""  # which the exchange reports as malformed, in the site's name

@@ -1,21 +1,20 @@
-"""A Flower Grid on gRPC with mutual TLS. It carries messages, and does nothing else."""
+"""A Grid on gRPC with mutual TLS. It carries messages, and does nothing else."""
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import NoReturn, cast
+from secrets import token_hex
+from typing import ClassVar, NamedTuple, NoReturn, cast
 
 import grpc
 from cryptography import x509
-from flwr.app import Error, Message
 
 from mosaic_server.consortium import Consortium
-from mosaic_server.job import node_id
+from mosaic_server.grid import Delivery
 from mosaic_shared.errors import MosaicError, ProtocolError
-from mosaic_shared.protocol.flower import StandaloneGrid, stamp, unwrap, wrap
 from mosaic_shared.protocol.stream import CHANNEL_OPTIONS, SERVICE, check_size, next_message, parts
 from mosaic_shared.protocol.tls import days_left
 
@@ -31,20 +30,26 @@ Ending = tuple[grpc.StatusCode, str]
 log = logging.getLogger("mosaic")
 
 
+class _Message(NamedTuple):
+    ticket: str
+    request: bytes
+
+
 @dataclass(eq=False)
 class _Link:
     """One site's open stream."""
 
-    outbox: SimpleQueue[Message | Ending] = field(default_factory=SimpleQueue)
-    unanswered: dict[str, Message] = field(default_factory=dict)
+    outbox: SimpleQueue[_Message | Ending] = field(default_factory=SimpleQueue)
+    unanswered: set[str] = field(default_factory=set)
 
 
-class DirectGrid(StandaloneGrid):
+class DirectGrid:
+    poll_seconds: ClassVar[float] = 0.01
+
     def __init__(self, consortium: Consortium, sites: tuple[str, ...], listen: str) -> None:
-        super().__init__()
         self._consortium, self._sites = consortium, sites
-        self._links: dict[int, _Link] = {}
-        self._replies: dict[str, Message] = {}
+        self._links: dict[str, _Link] = {}
+        self._replies: dict[str, bytes | None] = {}
         self._news = threading.Condition()
         methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
             "Check": grpc.unary_unary_rpc_method_handler(self._check),
@@ -68,29 +73,29 @@ class DirectGrid(StandaloneGrid):
             ) from error
         self._server.start()
 
-    def get_node_ids(self) -> Iterable[int]:
+    def online(self) -> list[str]:
         with self._news:
             return list(self._links)
 
-    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
-        pushed = {stamp(message): message for message in messages}
+    def send(self, request: bytes, sites: Sequence[str]) -> dict[str, str]:
+        check_size(len(request))
+        sent = {token_hex(): site for site in sites}
         with self._news:
-            for name, message in pushed.items():
-                check_size(len(unwrap(message)))
-                if link := self._links.get(message.metadata.dst_node_id):
-                    link.unanswered[name] = message
-                    link.outbox.put(message)
+            for ticket, site in sent.items():
+                if link := self._links.get(site):
+                    link.unanswered.add(ticket)
+                    link.outbox.put(_Message(ticket, request))
                 else:
-                    self._replies[name] = _lost(message)
-        return list(pushed)
+                    self._replies[ticket] = None
+        return sent
 
-    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+    def receive(self, tickets: Sequence[str]) -> list[Delivery]:
         """Waits a moment for news. Replies that are not asked for any more are dropped."""
-        wanted = list(message_ids)
         with self._news:
-            self._news.wait_for(lambda: self._replies, WAIT_SECONDS)
+            if not self._replies:
+                self._news.wait(WAIT_SECONDS)
             replies, self._replies = self._replies, {}
-        return [replies[name] for name in wanted if name in replies]
+        return [(ticket, replies[ticket]) for ticket in tickets if ticket in replies]
 
     def close(self, *, finished: bool) -> None:
         """Unless the study has finished, the sites keep waiting for it to resume."""
@@ -98,15 +103,15 @@ class DirectGrid(StandaloneGrid):
             grpc.StatusCode.OK if finished else grpc.StatusCode.UNAVAILABLE,
             "The coordinator has stopped.",
         )
-        told: set[int] = set()
+        told: set[str] = set()
         with self._news:
             # After a restart the journal may finish the study before any site is back.
             while self._news.wait_for(
                 lambda: self._links.keys() - told, FAREWELL_SECONDS * finished
             ):
-                for node in self._links.keys() - told:
-                    self._links[node].outbox.put(ending)
-                    told.add(node)
+                for site in self._links.keys() - told:
+                    self._links[site].outbox.put(ending)
+                    told.add(site)
                 if len(told) == len(self._sites):
                     break
         self._server.stop(grace=2).wait()
@@ -134,32 +139,33 @@ class DirectGrid(StandaloneGrid):
     def _join(self, incoming: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
         site, link = self._caller(context), _Link()
         with self._news:
-            if earlier := self._links.get(node_id(site)):
+            if earlier := self._links.get(site):
                 self._drop(site, earlier)
-            self._links[node_id(site)] = link
+            self._links[site] = link
             self._news.notify()
         if not context.add_callback(lambda: self._drop(site, link)):
             self._drop(site, link)
         log.info("%s has connected", site)
-        while isinstance(message := link.outbox.get(), Message):
+        while isinstance(message := link.outbox.get(), _Message):
             self._caller(context)
-            yield from parts(unwrap(message))
-            self._answer(link, message, _reply(site, incoming, context))
+            yield from parts(message.request)
+            self._answer(link, message.ticket, _reply(site, incoming, context))
             del message  # it may be large, and the next may be long in coming
         if message[0] != grpc.StatusCode.OK:
             context.abort(*message)
 
-    def _answer(self, link: _Link, message: Message, reply: bytes) -> None:
+    def _answer(self, link: _Link, ticket: str, reply: bytes) -> None:
         with self._news:
-            if link.unanswered.pop(message.metadata.message_id, None):
-                self._replies[message.metadata.message_id] = Message(wrap(reply), reply_to=message)
+            if ticket in link.unanswered:
+                link.unanswered.remove(ticket)
+                self._replies[ticket] = reply
                 self._news.notify()
 
     def _drop(self, site: str, link: _Link) -> None:
         with self._news:
-            if self._links.get(node_id(site)) is link:
-                del self._links[node_id(site)]
-            self._replies |= {name: _lost(message) for name, message in link.unanswered.items()}
+            if self._links.get(site) is link:
+                del self._links[site]
+            self._replies |= dict.fromkeys(link.unanswered)
             link.unanswered.clear()
             self._news.notify()
         ousted = f"Another process has joined as {site}. Run one `mosaic join` for each site."
@@ -181,7 +187,3 @@ def _refuse(context: grpc.ServicerContext, site: str, fault: str) -> NoReturn:
     problem = f"The certificate of {site} {fault}."
     log.warning("Refused a connection. %s", problem)
     context.abort(grpc.StatusCode.UNAUTHENTICATED, problem)
-
-
-def _lost(message: Message) -> Message:
-    return Message(Error(0, "The connection was lost."), reply_to=message)

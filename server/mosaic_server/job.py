@@ -1,6 +1,5 @@
-"""What the ServerApp is told to do, and what it tells of its progress."""
+"""What the coordinator is told to do, and what it tells of its progress."""
 
-import hashlib
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,27 +14,13 @@ from mosaic_shared.records import Record
 from mosaic_shared.study.documents import Document, load_document
 from mosaic_shared.study.terms import Study
 
-PATIENCE_SECONDS = 3600.0
+LOCK = ".lock"  # held in the job's folder for as long as a coordinator runs there
 
 
 class Job(Record, frozen=True):
     study: Study
     out: str
-    nodes: dict[str, int]  # each site's node on the Grid
-    patience: float = PATIENCE_SECONDS  # for one round, before stopping so as to resume later
-
-    @classmethod
-    def standalone(cls, study: Study, out: Path, patience: float = PATIENCE_SECONDS) -> "Job":
-        """For a Grid that has no SuperLink to number its nodes."""
-        return cls(study, str(out), {site: node_id(site) for site in study.sites}, patience)
-
-    @property
-    def run_config(self) -> dict[str, str]:
-        return {"job": msgspec.json.encode(self).decode()}
-
-
-def node_id(site: str) -> int:
-    return int.from_bytes(hashlib.sha256(site.encode()).digest()[:7])
+    patience: float = 3600.0  # seconds for one round, before stopping so as to resume later
 
 
 class Status(Document, frozen=True):

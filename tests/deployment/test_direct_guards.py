@@ -24,9 +24,7 @@ from mosaic_client.connection import Route, UnreachableError
 from mosaic_server.certificates import Authority, pem
 from mosaic_server.consortium import Consortium
 from mosaic_server.direct import DirectGrid
-from mosaic_server.job import node_id
 from mosaic_shared.errors import MosaicError
-from mosaic_shared.protocol.flower import instruction
 from mosaic_shared.study.documents import Enrolment, load_document, save_document
 from tests.mosaic.conftest import Finished
 
@@ -93,7 +91,7 @@ class Network:
 
     def joined(self):
         joining = self.join()
-        until(self.grid.get_node_ids)
+        until(self.grid.online)
         return joining
 
     def ask_unchecked(self, hospital=None):
@@ -188,7 +186,7 @@ def test_the_server_refuses_a_certificate_off_the_roster(network, caplog, fault,
     network.listen()
     joining = network.joined() if mid_run else None
     ROSTER_FAULTS[fault](network)
-    network.grid.push_messages([instruction(b"a request", node_id("north"))])
+    network.grid.send(b"a request", ["north"])
     with pytest.raises(MosaicError, match=fault):
         (joining or network.join()).result(SECONDS)
     assert "Refused a connection. The certificate of north" in caplog.text
@@ -200,7 +198,7 @@ def test_a_certificate_that_expires_in_mid_run_is_refused(network, monkeypatch):
     network.listen()
     joining = network.joined()
     monkeypatch.setattr("mosaic_server.direct.days_left", lambda _: -1)
-    network.grid.push_messages([instruction(b"a request", node_id("north"))])
+    network.grid.send(b"a request", ["north"])
     with pytest.raises(MosaicError, match=r"north has expired.*renew"):
         joining.result(SECONDS)
 
@@ -215,8 +213,8 @@ def test_the_check_suspects_a_slow_clock(network, check, monkeypatch):
 def test_a_site_is_who_its_certificate_says(network):
     network.listen()
     in_thread(direct.join, replace(network.north, name="south"), Route.of(network.north))
-    until(network.grid.get_node_ids)
-    assert network.grid.get_node_ids() == [node_id("north")]
+    until(network.grid.online)
+    assert network.grid.online() == ["north"]
 
 
 def test_a_certificate_in_another_sites_name_is_refused(network):
@@ -336,7 +334,7 @@ def test_a_site_waits_for_its_coordinator(network, caplog):
     joining = network.join()
     until(lambda: "Has it been started? This site keeps trying." in caplog.text)
     network.listen()
-    until(network.grid.get_node_ids)
+    until(network.grid.online)
     network.grid.close(finished=True)
     joining.result(SECONDS)
 

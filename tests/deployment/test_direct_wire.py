@@ -4,7 +4,6 @@ import gc
 import json
 import random
 import tracemalloc
-import weakref
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
@@ -22,9 +21,7 @@ from mosaic_client import direct
 from mosaic_client.connection import Route
 from mosaic_client.gate import Gate
 from mosaic_client.site import Site
-from mosaic_server.job import node_id
 from mosaic_shared.errors import MosaicError, ProtocolError
-from mosaic_shared.protocol.flower import instruction, unwrap
 from mosaic_shared.protocol.messages import Declaration, Reply, Request, Sum, body_digest, octets
 from mosaic_shared.protocol.stream import GREATEST_MESSAGE_BYTES, PART_BYTES, next_message, parts
 from mosaic_shared.records import from_bytes, to_bytes
@@ -54,27 +51,27 @@ def echoes(tmp_path, monkeypatch):
         network.listen()
         network.joining = network.join()
         in_thread(direct.join, network.south, Route.of(network.south))
-        until(lambda: len(network.grid.get_node_ids()) == 2)
+        until(lambda: len(network.grid.online()) == 2)
         yield network
 
 
 def ask(grid, site, data):
-    names, replies = grid.push_messages([instruction(data, node_id(site))]), []
-    until(lambda: replies.extend(grid.pull_messages(names)) or replies)
-    return replies[0]
+    names, replies = list(grid.send(data, [site])), []
+    until(lambda: replies.extend(grid.receive(names)) or replies)
+    return replies[0][1]
 
 
 @pytest.mark.parametrize("size", [0, PART_BYTES, 9 * PART_BYTES + 1])
 def test_a_message_of_any_size_travels_both_ways(echoes, size):
     data = random.Random(0).randbytes(size)
-    assert unwrap(ask(echoes.grid, "north", data)) == data
+    assert ask(echoes.grid, "north", data) == data
 
 
 def test_an_oversized_message_is_refused_before_it_is_sent(echoes, monkeypatch):
     monkeypatch.setattr("mosaic_shared.protocol.stream.GREATEST_MESSAGE_BYTES", 1000)
     with pytest.raises(ProtocolError, match=r"1,001 bytes is over the limit of 1,000. Use fewer"):
         ask(echoes.grid, "north", bytes(1001))
-    assert unwrap(ask(echoes.grid, "north", b"next")) == b"next"
+    assert ask(echoes.grid, "north", b"next") == b"next"
 
 
 @pytest.mark.parametrize("fault", BAD_FRAMES)
@@ -84,25 +81,27 @@ def test_bad_framing_ends_one_connection_only(echoes, monkeypatch, sender, fault
         return BAD_FRAMES[fault] if data == BAD else parts(data)
 
     monkeypatch.setattr(f"{sender}.direct.parts", frames)
-    assert ask(echoes.grid, "north", BAD).has_error()
+    assert ask(echoes.grid, "north", BAD) is None
     with pytest.raises(MosaicError, match=f"north.*{fault}"):
         echoes.joining.result(SECONDS)
-    assert unwrap(ask(echoes.grid, "south", b"next")) == b"next"
+    assert ask(echoes.grid, "south", b"next") == b"next"
     echoes.join()
-    until(lambda: len(echoes.grid.get_node_ids()) == 2)
-    assert unwrap(ask(echoes.grid, "north", b"next")) == b"next"
+    until(lambda: len(echoes.grid.online()) == 2)
+    assert ask(echoes.grid, "north", b"next") == b"next"
 
 
 def test_the_grid_holds_no_finished_message(echoes):
-    seen = []
-    for _ in range(100):
-        messages = [instruction(b"", node_id(site)) for site in ("north", "south", "absent")]
-        names = echoes.grid.push_messages(messages)
-        while len(messages) < 6:
-            messages += echoes.grid.pull_messages(names)
-        seen += map(weakref.ref, messages)
-    del messages
-    until(lambda: gc.collect() >= 0 and not any(message() for message in seen))
+    size = 100_000
+    tracemalloc.start()
+    try:
+        for _ in range(100):
+            tickets, arrived = list(echoes.grid.send(bytes(size), ["north", "south", "absent"])), 0
+            while arrived < len(tickets):
+                arrived += len(echoes.grid.receive(tickets))
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 20 * size
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_study_resumes_after_each_bad_reply(tmp_path, monkeypatch):

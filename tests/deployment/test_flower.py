@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose
 from mosaic.config import resolve_settings
 from mosaic.deployment.flower import FlowerRuntime
 from mosaic.deployment.flower.bundle import Bundle
+from mosaic.deployment.flower.control import Control
 from mosaic.deployment.flower.link import Link
 from mosaic.deployment.flower.nginx import nginx_configuration
 from mosaic.deployment.flower.programs import toml_lines
@@ -30,7 +31,6 @@ from mosaic_client.enrolment import Hospital
 from mosaic_server.consortium import Consortium
 from mosaic_server.job import Job
 from mosaic_shared.errors import MosaicError
-from mosaic_shared.protocol.flower import Control
 from mosaic_shared.study.documents import Enrolment, Proposal, load_document, save_document
 from tests.support import REAL_DATA, cohort, needs_real_data, predictions, write_sites
 
@@ -158,7 +158,7 @@ def test_nginx_forwards_only_the_fleet_api(runtime):
         control.register(b"any key")
     until(lambda: (deployment.out / "status.json").exists())
     bundle = Bundle(public, "outside")
-    bundle.write(Job.standalone(deployment.study, deployment.out))
+    bundle.write(Job(deployment.study, str(deployment.out)), {})
     with pytest.raises(MosaicError, match=r"404|Not Found"):
         bundle.start()
 

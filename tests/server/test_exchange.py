@@ -1,20 +1,23 @@
-"""The coordinator on a faulty network, with a clock that only its own sleeping moves."""
+"""Flower's two apps on a faulty network, with a clock that only the coordinator's sleep moves."""
 
 import math
 import shutil
+import uuid
 from collections import Counter
 
 import pytest
-from flwr.app import Error, Message
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.supercore.task_identity import TaskIdentity
 from msgspec.structs import replace
 
-from mosaic_client.app import client_app
+from mosaic_client.app import app as client_app
 from mosaic_server import exchange
 from mosaic_server.app import app as server_app
-from mosaic_server.job import Job, node_id, read_status
+from mosaic_server.app import run_config
+from mosaic_server.job import Job, read_status
 from mosaic_server.refusals import SitesRefusedError
 from mosaic_shared.errors import MosaicError, ProtocolError
-from mosaic_shared.protocol.flower import StandaloneGrid, context, stamp, unwrap, wrap
+from mosaic_shared.protocol.flower import unwrap, wrap
 from mosaic_shared.protocol.messages import Reply, Request
 from mosaic_shared.records import from_bytes, to_bytes
 from tests import support
@@ -23,15 +26,27 @@ from tests.mosaic import conftest
 
 cli = conftest.cli
 SITE, ROUND = "site01", 3
+NODES = {"site00": 10, SITE: 11}
 
 
-class Network(StandaloneGrid):
+def context(node_config=None, run_config=None):
+    return Context(0, 0, node_config or {}, RecordDict(), run_config or {})
+
+
+def stamp(message):
+    """Give a message the id that a SuperLink would."""
+    message.metadata.__dict__["_message_id"] = uuid.uuid4().hex
+    return message.metadata.message_id
+
+
+class Network:
     """`fault` turns SITE's reply in ROUND, and its attempt, into (delay, message) pairs."""
 
     def __init__(self, study):
-        super().__init__()
-        self.study, self.app = study, client_app()
-        self.nodes = {node_id(each.name): context(each.node_config) for each in study.hospitals}
+        # Flower builds no message until its runtime has set these.
+        TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
+        self.study = study
+        self.nodes = {NODES[each.name]: context(each.node_config) for each in study.hospitals}
         self.now, self.absent_until, self.on_sleep = 0.0, 0.0, lambda: None
         self.fault = lambda _, reply, __: [(0, reply)]
         self.attempts, self.transit = Counter(), []
@@ -44,16 +59,16 @@ class Network(StandaloneGrid):
         self.on_sleep()
 
     def get_node_ids(self):
-        return [n for n in self.nodes if n != node_id(SITE) or self.now >= self.absent_until]
+        return [n for n in self.nodes if n != NODES[SITE] or self.now >= self.absent_until]
 
     def push_messages(self, messages):
         names = []
         for message in messages:
             names.append(stamp(message))
             node = message.metadata.dst_node_id
-            reply = self.app(message, self.nodes[node])
+            reply = client_app(message, self.nodes[node])
             self.attempts[key := (node, from_bytes(unwrap(message), Request).round)] += 1
-            faulty = key == (node_id(SITE), ROUND)
+            faulty = key == (NODES[SITE], ROUND)
             sent = self.fault(message, reply, self.attempts[key]) if faulty else [(0, reply)]
             self.transit += [(self.now + delay, each) for delay, each in sent]
         return names
@@ -65,8 +80,8 @@ class Network(StandaloneGrid):
         return arrived
 
     def coordinate(self, patience=1000):
-        job = Job.standalone(self.study.study, self.study.out, patience)
-        server_app(self, context(run_config=job.run_config))
+        job = Job(self.study.study, str(self.study.out), patience)
+        server_app(self, context(run_config=run_config(job, NODES)))
 
 
 def consortium(folder):
@@ -106,7 +121,7 @@ FAULTS = {
 def test_each_site_is_added_once_whatever_the_network_does(network, undisturbed, fault):
     attempts, network.fault = FAULTS[fault]
     network.coordinate()
-    assert network.attempts.pop((node_id(SITE), ROUND)) == attempts
+    assert network.attempts.pop((NODES[SITE], ROUND)) == attempts
     assert set(network.attempts.values()) == {1}
     assert scores(network.study) == scores(undisturbed)
     lines = network.study.hospitals[1].folder.ledger.verified()[1]
@@ -135,7 +150,7 @@ def test_a_site_that_keeps_failing_is_not_flooded(network):
     network.fault = lambda request, *_: [(0, failed(request))]
     with pytest.raises(MosaicError, match=SITE):
         network.coordinate(patience=100)
-    assert 2 < network.attempts[node_id(SITE), ROUND] < 12
+    assert 2 < network.attempts[NODES[SITE], ROUND] < 12
 
 
 def test_an_absent_site_is_named_and_waited_for(network, undisturbed, cli, caplog):
@@ -165,7 +180,7 @@ def test_patience_with_a_silent_site_stops_the_run_resumably(network, undisturbe
     status = read_status(network.study.out)
     assert (status.state, status.round, status.waiting_for) == ("stopped", ROUND, (SITE,))
     network.coordinate()
-    assert network.attempts[node_id(SITE), ROUND - 1] == 1
+    assert network.attempts[NODES[SITE], ROUND - 1] == 1
     assert scores(network.study) == scores(undisturbed)
 
 

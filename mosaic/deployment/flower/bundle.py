@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mosaic.deployment.flower.link import Link
 from mosaic.deployment.flower.programs import environment, toml_lines
+from mosaic_server.app import run_config
 from mosaic_server.job import Job
 from mosaic_shared.errors import MosaicError
 from mosaic_shared.files import write_atomically
@@ -50,12 +51,12 @@ class Bundle:
             f"FLWR_DISABLE_UPDATE_CHECK=1 {shlex.join(self._command)} --stream"
         )
 
-    def write(self, job: Job) -> None:
+    def write(self, job: Job, nodes: dict[str, int]) -> None:
         authority = str(self.link.consortium.authority_certificate)
         connection = toml_lines({"address": self.link.address, "root-certificates": authority})
         config = f'[superlink]\ndefault = "{CONNECTION}"\n\n[superlink.{CONNECTION}]\n{connection}'
         write_atomically(self.link.home / "config.toml", config.encode())
-        project = PROJECT.format(run=self.run, config=toml_lines(job.run_config))
+        project = PROJECT.format(run=self.run, config=toml_lines(run_config(job, nodes)))
         write_atomically(self.project, project.encode())
 
     def start(self) -> int:

@@ -9,14 +9,13 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat,
 from filelock import FileLock, Timeout
 
 from mosaic.deployment.flower.bundle import Bundle
+from mosaic.deployment.flower.control import Control
 from mosaic.deployment.flower.link import Link
 from mosaic.deployment.flower.programs import environment
 from mosaic.display import say
-from mosaic_server.app import LOCK
-from mosaic_server.job import Job, Status, read_status
+from mosaic_server.job import LOCK, Job, Status, read_status
 from mosaic_server.results import Results, load_results
 from mosaic_shared.errors import MosaicError
-from mosaic_shared.protocol.flower import Control
 from mosaic_shared.study.terms import Study
 
 LINK_SECONDS = 30.0  # for a SuperLink that is just starting
@@ -44,7 +43,7 @@ def submit(link: Link, study: Study, out: Path, patience: float) -> Results:
         control.stop(bundle.name)
         with _alone(out / LOCK, HANDOVER_SECONDS, f"A coordinator is already running in {out}."):
             (out / "status.json").unlink(missing_ok=True)
-        bundle.write(Job(study, str(out), {site: nodes[site] for site in study.sites}, patience))
+        bundle.write(Job(study, str(out), patience), {site: nodes[site] for site in study.sites})
         say(f"Starting run {study.run}. To start the same bundle by hand instead:")
         say(f"  {bundle.by_hand}")
         try:
