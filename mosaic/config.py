@@ -1,6 +1,7 @@
 """Settings from their defaults, a study file and Hydra's key=value overrides, in that order."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
@@ -13,6 +14,7 @@ import yaml
 from mosaic_shared.errors import SettingsError
 from mosaic_shared.study.settings import Settings
 
+BARE = re.compile(r"([a-z][a-z_.]*)=([A-Za-z]\w*|(?:0|[1-9]\d*)(?:\.\d+)?)", re.ASCII)
 BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 NOUNS: dict[Any, str] = {
     msgspec.inspect.BoolType: "true or false",
@@ -118,6 +120,10 @@ def _fields(kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _parsed(override: str) -> tuple[str, Any]:
+    """A bare word or number is taken as in a study file. Hydra, slow to load, parses the rest."""
+    if bare := BARE.fullmatch(override):
+        return bare[1], None if bare[2].lower() == "null" else bare[2]
+
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.errors import HydraException
 

@@ -11,6 +11,7 @@ from mosaic_client.enrolment import Hospital
 from mosaic_client.layout import is_meds
 from mosaic_server.results import Results, load_results
 from mosaic_shared.errors import DataError, MosaicError
+from mosaic_shared.files import STAGE_PREFIX, settle
 
 PRODUCTS = (
     "model",
@@ -68,7 +69,7 @@ def staged_run(data: Path, out: Path, *, overwrite: bool) -> Iterator[Path]:
     check_free(out, overwrite=overwrite)
     created = not out.exists()
     out.mkdir(parents=True, exist_ok=True)
-    stage = Path(tempfile.mkdtemp(dir=out, prefix=".running-"))
+    stage = Path(tempfile.mkdtemp(dir=out, prefix=STAGE_PREFIX))
     try:
         yield stage
         check_free(out, overwrite=overwrite)
@@ -81,6 +82,8 @@ def staged_run(data: Path, out: Path, *, overwrite: bool) -> Iterator[Path]:
 
 def _publish(stage: Path, out: Path) -> None:
     """Swap the runs, or undo every move. metrics.json leaves first and arrives last."""
+    for name in PRODUCTS:
+        settle(stage / name)
     replaced = [name for name in reversed(PRODUCTS) if (out / name).exists()]
     moves = [(out / name, stage / f"replaced-{name}") for name in replaced]
     moves += [(stage / name, out / name) for name in PRODUCTS if (stage / name).exists()]

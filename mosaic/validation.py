@@ -22,6 +22,7 @@ from mosaic_server.report import write_report
 from mosaic_server.results import CodeRanks, Results, versions
 from mosaic_shared.arrays import Mask
 from mosaic_shared.errors import DataError, MosaicError, SettingsError
+from mosaic_shared.files import STAGE_PREFIX, settle
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import load_model
 from mosaic_shared.privacy.limits import enough
@@ -180,10 +181,11 @@ def _check_destination(out: Path, data: Path, *, overwrite: bool) -> None:
 def _save(model: Model, results: Results, out: Path) -> None:
     """Nothing is replaced until all is written, and no table of an earlier evaluation stays."""
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".running-") as name:
+    with tempfile.TemporaryDirectory(dir=out, prefix=STAGE_PREFIX) as name:
         stage = Path(name)
         write_report(model, results, stage)
         (stage / "metrics.json").write_bytes(msgspec.json.format(msgspec.json.encode(results)))
+        settle(stage)
         for product in PRODUCTS:
             if (out / product).exists():
                 (out / product).rename(stage / f"replaced-{product}")

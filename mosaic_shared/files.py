@@ -3,6 +3,10 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import BinaryIO
+
+# Begins the name of a folder that nothing resumes from: it is published whole, or thrown away.
+STAGE_PREFIX = ".running-"
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -13,8 +17,21 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             if durable:
-                file.flush()
-                os.fsync(file.fileno())
+                flush_to_disk(file, path)
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def flush_to_disk(file: BinaryIO, path: Path) -> None:
+    """A stage's files wait for `settle`, as most of them are gone by then."""
+    file.flush()
+    if not any(part.startswith(STAGE_PREFIX) for part in path.parts):
+        os.fsync(file.fileno())
+
+
+def settle(product: Path) -> None:
+    """Put a staged file, or a folder's files, on disk before they replace anything."""
+    for path in filter(Path.is_file, (product, *product.rglob("*"))):
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())

@@ -157,7 +157,7 @@ def _curvatures(query: queries.Curvatures, site: Workspace) -> tuple[Curvature, 
         if query.weighting is not None:
             weight = query.weighting.weights(query.design.representation, rows.observed)
         return tuple(
-            curvature(outcome, rows, fit.select(matrix), fit.coef, weight)
+            curvature(outcome, rows, fit.select(matrix), fit.coef, weight, hessian=fit.hessian)
             for fit in query.regressions
         )
 

@@ -8,9 +8,17 @@ from mosaic_shared.study.rows import Rows
 
 
 def curvature(
-    outcome: Outcome, rows: Rows, matrix: Array, coef: Array, weight: Array | float = 1.0
+    outcome: Outcome,
+    rows: Rows,
+    matrix: Array,
+    coef: Array,
+    weight: Array | float = 1.0,
+    *,
+    hessian: bool = True,
 ) -> Curvature:
     target = outcome.target(rows.outcome)
     if outcome.family_name == "survival":
-        return cox_curvature(matrix, rows.durations / outcome.mean_duration, target, coef)
-    return Curvature.of(outcome.family, matrix, target, coef, weight, outcome.offset(rows))
+        time = rows.durations / outcome.mean_duration
+        return cox_curvature(matrix, time, target, coef, hessian=hessian)
+    offset = outcome.offset(rows)
+    return Curvature.of(outcome.family, matrix, target, coef, weight, offset, hessian=hessian)

@@ -5,7 +5,6 @@ lines, is kept in a file of its own, and goes to the coordinator with every repl
 """
 
 import hashlib
-import os
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +15,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from mosaic_shared.errors import LedgerError
-from mosaic_shared.files import write_atomically
+from mosaic_shared.files import flush_to_disk, write_atomically
 from mosaic_shared.privacy.identity import sign
 from mosaic_shared.privacy.receipts import Head, Receipt
 from mosaic_shared.protocol.query import Side
@@ -126,8 +125,7 @@ class Ledger:
         with self.path.open("r+b") as file:
             file.truncate(file.seek(sum(len(earlier) + 1 for earlier in lines)))
             file.write(line + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file, self.path)
         return line
 
     def _chained(self, lines: list[bytes]) -> list[Line]:

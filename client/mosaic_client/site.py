@@ -74,7 +74,7 @@ class Site:
             site.check_columns(request.study.schema)
         if not budget and not self.folder.release_file(request.study).exists():
             # Refusing in round 1 keeps the other sites' sums back too. Sums begin in round 2.
-            release = site.release(request.study)
+            release = site.own_release
             check_rerun(rerun_risks(self.folder, release, site.limits), approval.overridden)
             if request.round > 1:
                 write_atomically(self.folder.release_file(request.study), to_bytes(release))

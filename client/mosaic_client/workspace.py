@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +13,7 @@ from mosaic_client.disclosure import Disclosure, rows_digest
 from mosaic_client.evaluation import Evaluation
 from mosaic_client.folder import SiteFolder
 from mosaic_client.policy import Policy
+from mosaic_client.releases import Release
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.files import write_atomically
 from mosaic_shared.method.design import Design
@@ -37,11 +39,15 @@ class Workspace(Disclosure):
     def __init__(self, data: Path, folder: SiteFolder, study: Study, policy: Policy) -> None:
         super().__init__(data, study.settings, policy)
         self.run, self._projections = study.run, folder.projections_file(study)
-        self.sites = len(study.roster)
+        self._study, self.sites = study, len(study.roster)
         self.folder, self.digest = folder, rows_digest(self.cohort, self.coarsened.rows)
         self.withheld: list[str] = []  # from the answer in hand, for its line in the ledger
         self._kept: dict[str, tuple[bytes, Any]] = {}
         folder.write_notes(self.notes)
+
+    @cached_property
+    def own_release(self) -> Release:
+        return self.release(self._study)
 
     def newly_withheld(self) -> tuple[str, ...]:
         withheld, self.withheld = tuple(self.withheld), []

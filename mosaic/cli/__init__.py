@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 
 from mosaic.cli import comparing, coordinator, direct, fetch, flower, inspect, site, studies
@@ -45,6 +46,8 @@ def start_quickly() -> None:
     """Spare a process that is the command's own some work that no result depends on."""
     gc.set_threshold(200_000)  # imports make many objects and little garbage
     atexit.register(gc.freeze)
+    bytes(30 << 20)  # once it has freed so large a block, glibc reuses memory and stops remapping
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle threads would spin for 0.1 s
     if "compare" not in sys.argv[1:2]:
         # LightGBM imports whichever of these is installed, which takes a second.
         sys.modules.update(dict.fromkeys(("sklearn", "pandas")))  # type: ignore[arg-type]

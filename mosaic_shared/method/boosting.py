@@ -3,21 +3,26 @@
 It finds interactions at no round and no disclosure, as it never leaves the site.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.method.families import Family
+from mosaic_shared.method.residual_tests import has_structure
 from mosaic_shared.study.rows import UNKNOWN_LEVEL, Rows
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import FamilyName
 
 LEAST_ROWS = 300
 GREATEST_TREES = 1000
-PATIENCE = 25
+# Rounds without a gain before stopping: few while there has been none, as at most small sites.
+LEAST_PATIENCE, GREATEST_PATIENCE = 8, 25
 LEADING_COMPONENTS = 16
 LEAST_GAIN = 0.5  # in standard errors
+# With more rows, trees can find what `has_structure` does not look for.
+TESTED_ROWS, TESTED_ROWS_A_COLUMN = 2500, 20
 LARGE_SITE = 10_000  # rows, from which one fold is enough to tell that trees find nothing
 # LightGBM keeps its thread count in a global, and crashes if that changes while another site's
 # call is under way. So every call names the same count.
@@ -58,6 +63,9 @@ def fit_trees(
     """
     if len(inputs) < LEAST_ROWS or len(np.unique(folds)) < 2 or np.ptp(target, axis=0).max() == 0:
         return None
+    testable = len(inputs) <= min(TESTED_ROWS, TESTED_ROWS_A_COLUMN * inputs.shape[1])
+    if testable and target.ndim == 1 and not has_structure(inputs, target - family.mean(start)):
+        return None
     import lightgbm
 
     label = target.argmax(axis=1) if target.ndim > 1 else target
@@ -71,13 +79,12 @@ def fit_trees(
 
     def validated(splits: list[tuple[Indices, Indices]]) -> tuple[int, Array, float]:
         """The best count of trees, what they add to held-out rows, and its gain in errors."""
-        stopping: list[Any] = [lightgbm.early_stopping(PATIENCE, verbose=False)]
         fits: Any = lightgbm.cv(
             settings,
             data,
             GREATEST_TREES // settings["num_class"],
             splits,
-            callbacks=stopping,
+            callbacks=[_early_stopping()],
             return_cvbooster=True,
         )["cvbooster"]
         count, added = max(fits.best_iteration, 1), np.zeros_like(start)
@@ -92,6 +99,22 @@ def fit_trees(
     if gain <= LEAST_GAIN:
         return None
     return lightgbm.train(settings, data, count).model_to_string(), held_out
+
+
+def _early_stopping() -> Callable[[Any], None]:
+    from lightgbm import EarlyStopException
+
+    losses: list[float] = []
+
+    def stop_if_idle(progress: Any) -> None:
+        losses.append(progress.evaluation_result_list[0][2])
+        best = int(np.argmin(losses))
+        idle = progress.iteration - best
+        last = progress.iteration + 1 == progress.end_iteration
+        if last or idle >= min(LEAST_PATIENCE + 2 * best, GREATEST_PATIENCE):
+            raise EarlyStopException(best, progress.evaluation_result_list)
+
+    return stop_if_idle
 
 
 def _settings(name: FamilyName, rows: int, inputs: int, classes: int) -> dict[str, Any]:

@@ -34,14 +34,16 @@ class Baseline(Record, frozen=True):
         return float(np.append(0, self.events)[np.searchsorted(self.times, time, side="right")])
 
 
-def cox_curvature(matrix: Array, time: Array, event: Array, coef: Array) -> Curvature:
+def cox_curvature(
+    matrix: Array, time: Array, event: Array, coef: Array, *, hessian: bool = True
+) -> Curvature:
     """The site's stratum of the partial likelihood. `time` is in units of the pooled mean.
 
     The partial likelihood has no intercept. That column instead fits a constant baseline hazard
     on the side, for the coordinator's model and for sites with too few events of their own.
     """
     if not len(time):
-        return Curvature.zeros(len(coef))
+        return Curvature.zeros(len(coef), hessian=hessian)
     order = np.argsort(-time, kind="stable")
     matrix, time, event = matrix[order], time[order], event[order]
     score = matrix @ coef
@@ -49,18 +51,20 @@ def cox_curvature(matrix: Array, time: Array, event: Array, coef: Array) -> Curv
     last_tied = np.searchsorted(-time, -time, side="right") - 1
     failed = last_tied[event > 0]
     at_risk = risk.cumsum()[failed]
-    risk_set_means = (matrix * risk[:, None]).cumsum(axis=0)[failed] / at_risk[:, None]
     expected = risk * _from_end(np.bincount(failed, 1 / at_risk, minlength=len(time)))
-    scaled = matrix * np.sqrt(expected)[:, None]
-    gradient = (event - expected) @ matrix
-    hessian = scaled.T @ scaled - risk_set_means.T @ risk_set_means
-
     exposure = np.minimum(time, LONGEST_FOLLOW_UP) @ np.exp(score)
-    hessian[0], hessian[:, 0] = 0, 0
+    gradient = (event - expected) @ matrix
     gradient[0] = event.sum() - exposure
-    hessian[0, 0] = exposure
-    deviance = 2 * (np.log(at_risk).sum() - event @ (score - score.max()))
-    return Curvature(len(time), float(deviance), gradient, Symmetric.of(hessian))
+    deviance = float(2 * (np.log(at_risk).sum() - event @ (score - score.max())))
+    if not hessian:
+        return Curvature(len(time), deviance, gradient, Symmetric.zeros(0))
+
+    risk_set_means = (matrix * risk[:, None]).cumsum(axis=0)[failed] / at_risk[:, None]
+    scaled = matrix * np.sqrt(expected)[:, None]
+    information = scaled.T @ scaled - risk_set_means.T @ risk_set_means
+    information[0], information[:, 0] = 0, 0
+    information[0, 0] = exposure
+    return Curvature(len(time), deviance, gradient, Symmetric.of(information))
 
 
 def _from_end(values: ArrayLike) -> Array:

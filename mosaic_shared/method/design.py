@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from mosaic_shared.arrays import Array, Mask, spans
 from mosaic_shared.method.features import INDICATOR_GAIN, schema_of
 from mosaic_shared.method.linear_encoders import LinearEncoder
-from mosaic_shared.method.representation import Completion, Representation, where_observed
+from mosaic_shared.method.representation import Completion, Representation, Scaled
 from mosaic_shared.records import Record
 from mosaic_shared.study.rows import Rows
 
@@ -18,7 +18,7 @@ class Core(Record, frozen=True, tag=True):
 
     name: ClassVar[str] = "core"
 
-    def columns(self, representation: Representation, rows: Rows) -> Array:
+    def columns(self, representation: Representation, rows: Scaled) -> Array:
         return representation.fused(rows)
 
 
@@ -32,7 +32,7 @@ class LinearCore(Record, frozen=True, tag=True):
     encoders: tuple[LinearEncoder, ...]
     completion: Completion
 
-    def columns(self, representation: Representation, rows: Rows) -> Array:
+    def columns(self, representation: Representation, rows: Scaled) -> Array:
         linear = replace(representation, encoders=self.encoders, completion=self.completion)
         return linear.fused(rows)
 
@@ -42,7 +42,7 @@ class Presence(Record, frozen=True, tag=True):
 
     name: ClassVar[str] = "presence"
 
-    def columns(self, representation: Representation, rows: Rows) -> Array:
+    def columns(self, representation: Representation, rows: Scaled) -> Array:
         shares = np.array([features.presence for features in representation.features])
         return INDICATOR_GAIN * (rows.observed - shares)[:, (shares > 0) & (shares < 1)]
 
@@ -54,12 +54,11 @@ class Tail(Record, frozen=True, tag=True):
     modality: int
     axes: Array | None = None  # where the whole would be too wide: the components to keep
 
-    def columns(self, representation: Representation, rows: Rows) -> Array:
-        features = representation.features[self.modality]
+    def columns(self, representation: Representation, rows: Scaled) -> Array:
         if self.axes is not None:
-            return where_observed(rows, self.modality, features.values) @ self.axes
-        parts = (features.values, features.missing)
-        return np.hstack([where_observed(rows, self.modality, part) for part in parts])
+            return rows.values[self.modality] @ self.axes
+        missing = representation.features[self.modality].missing(rows.cells[self.modality])
+        return np.hstack([rows.values[self.modality], missing])
 
 
 class Shape(Record, frozen=True, tag=True):
@@ -68,8 +67,8 @@ class Shape(Record, frozen=True, tag=True):
     name: ClassVar[str] = "shape"
     modality: int
 
-    def columns(self, representation: Representation, rows: Rows) -> Array:
-        return where_observed(rows, self.modality, representation.features[self.modality].shape)
+    def columns(self, representation: Representation, rows: Scaled) -> Array:
+        return representation.features[self.modality].shape(rows.cells[self.modality])
 
 
 Group = Core | LinearCore | Presence | Tail | Shape
@@ -82,8 +81,18 @@ class Design(Record, frozen=True):
     groups: tuple[Group, ...] = (Core(),)
 
     def matrix(self, rows: Rows) -> Array:
-        blocks = [group.columns(self.representation, rows) for group in self.groups]
-        return np.hstack([np.ones((len(rows), 1)), *blocks])
+        """A modality's own groups give only the rows that have it, and are zero in the rest."""
+        scaled = Scaled.of(self.representation.features, rows)
+        blocks = [group.columns(self.representation, scaled) for group in self.groups]
+        _, *places = spans([1, *(block.shape[1] for block in blocks)])
+        matrix = np.zeros((len(rows), places[-1].stop))
+        matrix[:, 0] = 1
+        for group, block, place in zip(self.groups, blocks, places, strict=True):
+            if isinstance(group, Tail | Shape):
+                matrix[rows.observed[:, group.modality], place] = block
+            else:
+                matrix[:, place] = block
+        return matrix
 
     def names(self) -> list[str]:
         names = schema_of(self.representation.features).names
@@ -95,7 +104,8 @@ class Design(Record, frozen=True):
         ]
 
     def widths(self) -> list[int]:
-        nobody = Rows.none([features.modality for features in self.representation.features])
+        features = self.representation.features
+        nobody = Scaled.of(features, Rows.none(schema_of(features).modalities))
         return [group.columns(self.representation, nobody).shape[1] for group in self.groups]
 
     def spans(self) -> list[slice]:

@@ -70,10 +70,18 @@ class Ruler(Record, frozen=True):
 
     def position(self, numbers: Array) -> Array:
         """Where each cell lies on the grid, from 0 to just under `BINS`. NaN stays NaN."""
-        score = (numbers - self.centre) / np.where(self.spread > 0, self.spread, 1)
-        size = np.minimum(np.abs(2 * score), 1e100)
-        stretched = np.copysign(np.log(size + np.sqrt(size * size + 1)), score)  # a quicker arsinh
-        return np.clip((stretched - GRID_START) / GRID_STEP, 0, BINS - 1e-9)
+        score = numbers - self.centre
+        score *= 2 / np.where(self.spread > 0, self.spread, 1)
+        score.clip(2 * EDGES[0], 2 * EDGES[-1], out=score)
+        # A quicker arsinh, in place: it runs on every cell.
+        position = score * score
+        position += 1
+        np.sqrt(position, out=position)
+        position += score
+        np.log(position, out=position)
+        position -= GRID_START
+        position /= GRID_STEP
+        return position.clip(0, BINS - 1e-9, out=position)
 
     def histograms(self, columns: list[Array]) -> Array:
         counts = np.zeros((len(columns), BINS))

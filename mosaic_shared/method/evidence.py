@@ -7,10 +7,9 @@ then gives the evidence in closed form, with its first two derivatives in the lo
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from mosaic_shared.arrays import Array
-from mosaic_shared.errors import FitError
+from mosaic_shared.method.symmetric import invert
 
 # A weak prior on each log penalty keeps it finite and its optimum unique. It centres on a
 # group that explains this much variance, and it rises like a wall towards zero penalty, so
@@ -35,18 +34,17 @@ class Evidence:
     def typical(self) -> Array:
         return np.log(self.membership.sum(axis=1) / TYPICAL_VARIANCE)
 
-    def maximise(self, start: Array | None) -> Array:
-        """The best log penalties, by Newton's method."""
+    def maximise(self, start: Array | None, slack: float = 1e-6) -> Array:
+        """The best log penalties, by Newton's method, until a step gains less than `slack`."""
         point = self.typical if start is None else start
         cost, gradient, curvature = self.cost(point)
         for _ in range(GREATEST_ITERATIONS):
             values, vectors = np.linalg.eigh(curvature)
             floor = PRIOR_DEVIATION**-2 / (2 * len(point))
             step = -vectors @ (vectors.T @ gradient / np.maximum(np.abs(values), floor))
-            longest = np.abs(step).max(initial=0)
-            if longest < 1e-4:
+            step /= max(1, np.abs(step).max(initial=0) / GREATEST_STEP)
+            if -gradient @ step < slack:
                 return point + step
-            step *= min(1, GREATEST_STEP / longest)
             while (trial := self.cost(point + step))[0] > cost + 1e-7 * (1 + abs(cost)):
                 step /= 2
             point, (cost, gradient, curvature) = point + step, trial
@@ -76,7 +74,7 @@ class Evidence:
         self, hessian: Array, target: Array, log_penalties: Array
     ) -> tuple[float, Array, Array]:
         weighted = self.membership * np.exp(log_penalties)[:, None]
-        inverse, log_determinant = invert(hessian + np.diag(weighted.sum(axis=0)))
+        inverse, log_determinant = invert(hessian, weighted.sum(axis=0))
         coef = inverse @ target
         pulled = weighted * coef
 
@@ -94,15 +92,3 @@ class Evidence:
             fit_slope + traces - sizes,
             fit_bend - weighted @ inverse**2 @ weighted.T + np.diag(traces),
         )
-
-
-def invert(matrix: Array) -> tuple[Array, float]:
-    """The inverse and the log determinant of a positive definite matrix."""
-    factor, failed = lapack.dpotrf(matrix, lower=True)
-    if failed:
-        raise FitError(
-            "The first stage has no unique solution, as some columns repeat others. "
-            "Raise first_stage.penalty, or leave it out."
-        )
-    lower, _ = lapack.dpotri(factor, lower=True)
-    return lower + np.tril(lower, -1).T, 2 * float(np.log(np.diag(factor)).sum())

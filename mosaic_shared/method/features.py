@@ -1,5 +1,7 @@
 """From a modality's cells to the scaled columns that encoders and the first stage read."""
 
+from functools import cached_property
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -14,7 +16,7 @@ LEVEL_GAIN = np.sqrt(2)
 INDICATOR_GAIN = 2.0
 
 
-class NumericScaling(Record, frozen=True):
+class NumericScaling(Record, frozen=True, dict=True):
     """One entry a numeric column. Bounds come from grid edges, never a patient's value."""
 
     bounds: Array  # (2, columns): values are clipped to these
@@ -47,24 +49,35 @@ class NumericScaling(Record, frozen=True):
         return ruler.value(np.interp(shares, self.shares[column], EDGES))
 
     def scaled(self, numbers: Array) -> Array:
-        scaled = (np.clip(numbers, *self.bounds) - self.mean) * self.gain
+        scaled = np.clip(numbers, *self.bounds)
+        scaled -= self.mean
+        scaled *= self.gain
         scaled[np.isnan(scaled)] = 0
         return scaled
 
     def shape(self, numbers: Array) -> Array:
         """Each shaped column's rank and its absolute value, centred and of unit variance."""
-        position = self.ruler.position(numbers).compress(self.shaped, axis=1)
+        position = self.ruler.position(numbers)
+        if not self.shaped.all():
+            position = position.compress(self.shaped, axis=1)
         missing = np.isnan(position)
         position[missing] = 0
         edge = position.astype(int)
         position -= edge
         edge += np.flatnonzero(self.shaped) * len(EDGES)
-        below, above = self.shares.take(edge), self.shares.take(edge + 1)
-        rank = 2 * (below + position * (above - below)) - 1
-        shape = np.hstack([np.sqrt(3) * rank, np.sqrt(12) * (np.abs(rank) - 0.5)])
+        levels, slopes = self._rank_table
+        position *= slopes.take(edge)
+        position += levels.take(edge)
+        shape = np.hstack([position, 2 * np.abs(position) - np.sqrt(3)])
         if missing.any():
             shape[np.tile(missing, 2)] = 0
         return shape
+
+    @cached_property
+    def _rank_table(self) -> tuple[Array, Array]:
+        """The scaled rank at each edge of the grid, and its rise to the next."""
+        levels = np.sqrt(3) * (2 * self.shares - 1)
+        return levels, np.diff(levels, append=0.0)
 
 
 class Features(Record, frozen=True):
@@ -90,12 +103,14 @@ class Features(Record, frozen=True):
 
     def values(self, cells: Array) -> Array:
         """Scaled numbers, then centred levels. A missing cell or a new level is at the mean."""
+        numbers = self.numeric.scaled(self.numbers(cells))
+        if not self.modality.categorical:
+            return numbers
         chosen, known = one_hot(self.modality, cells)
-        levels = LEVEL_GAIN * (chosen - known * self.level_shares)
-        return np.hstack([self.numeric.scaled(self.numbers(cells)), levels])
+        return np.hstack([numbers, LEVEL_GAIN * (chosen - known * self.level_shares)])
 
     def missing(self, cells: Array) -> Array:
-        return INDICATOR_GAIN * (np.isnan(cells) - self.missing_shares)[:, self.gappy]
+        return INDICATOR_GAIN * (np.isnan(cells[:, self.gappy]) - self.missing_shares[self.gappy])
 
     def shape(self, cells: Array) -> Array:
         return self.numeric.shape(self.numbers(cells))

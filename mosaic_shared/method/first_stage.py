@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.design import Core, Design, LinearCore
@@ -11,6 +12,8 @@ from mosaic_shared.method.weighting import Weighting
 from mosaic_shared.records import Record
 from mosaic_shared.study.patterns import by_pattern, pattern_key
 from mosaic_shared.study.rows import Rows
+
+PANEL_COLUMNS = 128
 
 
 class GroupedRidge(Record, frozen=True, tag=True, dict=True):
@@ -34,13 +37,23 @@ class GroupedRidge(Record, frozen=True, tag=True, dict=True):
 
     def leverage(self, matrix: Array, observed: Mask) -> Array:
         """xᵀ H⁻¹ x: the score's variance, over the dispersion."""
-        if self._full_inverse is None:
-            return np.zeros(len(matrix))
-        return np.einsum("...ij,ij->i...", matrix @ self._full_inverse, matrix)
+        single = matrix.astype(np.float32)  # ample for a variance, and twice as quick
+        squares = np.zeros((*self.coef.shape[:-1], len(matrix)))
+        for first, panel in self._panels:
+            part = single[:, first:] @ panel
+            squares += np.einsum("...ij,...ij->...i", part, part)
+        return squares.T
 
     @cached_property
-    def _full_inverse(self) -> Array | None:
-        return None if self.inverse is None else self.inverse.full()
+    def _panels(self) -> list[tuple[int, NDArray[np.float32]]]:
+        """The Cholesky factor of H⁻¹ in strips of columns, each less the zeros above it."""
+        if self.inverse is None:
+            return []
+        factor = np.linalg.cholesky(self.inverse.full())
+        return [
+            (first, factor[..., first:, first : first + PANEL_COLUMNS].astype(np.float32))
+            for first in range(0, factor.shape[-1], PANEL_COLUMNS)
+        ]
 
     def weights(self, rows: Rows) -> Array | float:
         if self.weighting is None:

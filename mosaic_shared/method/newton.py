@@ -4,14 +4,19 @@ import numpy as np
 
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.curvature import Curvature
-from mosaic_shared.method.evidence import Evidence, invert
+from mosaic_shared.method.evidence import Evidence
 from mosaic_shared.method.families import Family
+from mosaic_shared.method.symmetric import invert
 
 # Later steps keep the penalties, so that they descend one convex function and must converge.
 STEPS_THAT_TUNE = 10
+# In twice the log evidence. Squared loss takes one step; for the rest, the next step tunes on.
+FINAL_SLACK, PASSING_SLACK = 1e-6, 0.5
 REMEMBERED_STEPS = 20
 # Over longer steps than this the curvature changes, and a secant misleads.
 SECANT_REACH = 0.5
+# After a step this short, in tolerances and in the score, the last Hessian and penalties serve on.
+SHORT_STEP_TOLERANCES, SHORT_STEP = 5, 0.1
 
 
 class NewtonFit:
@@ -37,32 +42,35 @@ class NewtonFit:
             members[span] = 1
         self.tuned = self.membership.any(axis=1) & (penalty is None)
         self.penalties = np.full(len(groups), penalty or 0.0)
-        self.converged = False
+        self.converged, self.wants_hessian = False, True
         self.deviances: list[float] = []  # a row, at the start of each step
         self.system: Array = np.zeros((0, 0))  # the penalised Hessian of the last step
         self.inverse: Array = self.system
+        self._hessian: Array = self.system
         self.dispersion = 1.0
         self._accepted: tuple[Array, Curvature] | None = None
         self._secants: list[tuple[Array, Array]] = []
 
     def step(self, at: Curvature) -> None:
         self.deviances.append(at.deviance / at.rows)
-        hessian = at.hessian.full()
+        fresh = bool(at.hessian.triangle.size)
+        hessian = self._hessian = at.hessian.full() if fresh else self._hessian
         if not self.family.squared_loss and self._accepted is not None:
             coef, before = self._accepted
             if self.coef.ndim > 1 and _length(self.coef - coef, hessian) < SECANT_REACH:
                 self._secants.append((self.coef - coef, before.gradient - at.gradient))
             if self._cost(self.coef, at.deviance) > self._cost(coef, before.deviance) + 1e-6:
-                self.coef = (self.coef + coef) / 2
+                self.coef, self.wants_hessian = (self.coef + coef) / 2, True
                 return
         if self.family.overdispersed:
             self.dispersion = max(1.0, at.deviance / at.rows)
-        if self.tuned.any() and len(self.deviances) <= STEPS_THAT_TUNE:
+        if fresh and self.tuned.any() and len(self.deviances) <= STEPS_THAT_TUNE:
             self._tune(at, hessian)
         ridge = self.penalties @ self.membership
-        self.system = hessian + np.diag(ridge)
-        blocks = self.system.reshape(-1, len(ridge), len(ridge))
-        self.inverse = np.reshape([invert(block)[0] for block in blocks], hessian.shape)
+        if fresh:
+            self.system = hessian + np.diag(ridge)
+            blocks = self.system.reshape(-1, len(ridge), len(ridge))
+            self.inverse = np.reshape([invert(block)[0] for block in blocks], hessian.shape)
         change = self._direction(at.gradient - ridge * self.coef, ridge)
         moved = _length(change, hessian)
         change *= min(1, self.family.greatest_step / max(moved, 1e-12))
@@ -72,6 +80,8 @@ class NewtonFit:
             self.dispersion = max(float(squares), 0) / max(float(freedom), 1)
         self._accepted, self.coef = (self.coef, at), self.coef + change
         self.converged = self.family.squared_loss or moved < self.tolerance
+        short = moved < min(SHORT_STEP_TOLERANCES * self.tolerance, SHORT_STEP)
+        self.wants_hessian = self.family.squared_loss or self.coef.ndim > 1 or not short
 
     def _direction(self, gradient: Array, ridge: Array) -> Array:
         """Newton's step. Earlier steps supply the curvature between classes, as in L-BFGS."""
@@ -103,7 +113,8 @@ class NewtonFit:
             at.rows / self.design_effect,
         )
         start = None if self._accepted is None else np.log(self.penalties[self.tuned] / scale)
-        self.penalties[self.tuned] = scale * np.exp(evidence.maximise(start))
+        slack = FINAL_SLACK if self.family.squared_loss else PASSING_SLACK
+        self.penalties[self.tuned] = scale * np.exp(evidence.maximise(start, slack))
 
 
 def _times(matrix: Array, vector: Array) -> Array:

@@ -1,6 +1,7 @@
 """From a subject's observed modalities to one fused code."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,10 +19,27 @@ from mosaic_shared.study.rows import Rows
 def where_observed(rows: Rows, modality: int, transform: Callable[[Array], Array]) -> Array:
     """Transform a modality's cells, leaving zeros in the rows that lack it."""
     present = rows.observed[:, modality]
-    block = transform(rows.cells[modality][present])
-    filled = np.zeros((len(rows), block.shape[1]))
+    return _zero_filled(transform(rows.cells[modality][present]), present)
+
+
+def _zero_filled(block: Array, present: Mask) -> Array:
+    filled = np.zeros((len(present), block.shape[1]))
     filled[present] = block
     return filled
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Each modality's cells and their scaled values, in the rows that have it."""
+
+    observed: Mask
+    cells: list[Array]
+    values: list[Array]
+
+    @classmethod
+    def of(cls, features: tuple[Features, ...], rows: Rows) -> "Scaled":
+        cells = [block[seen] for block, seen in zip(rows.cells, rows.observed.T, strict=True)]
+        return cls(rows.observed, cells, list(map(Features.values, features, cells)))
 
 
 class Completion(Record, frozen=True):
@@ -37,16 +55,14 @@ class Representation(Record, frozen=True, dict=True):
     encoders: tuple[LinearEncoder | NeuralEncoder, ...]
     completion: Completion | None = None
 
-    def code(self, rows: Rows, modality: int) -> Array:
-        features, encoder = self.features[modality], self.encoders[modality]
-        return where_observed(rows, modality, lambda cells: encoder.encode(features.values(cells)))
+    def codes(self, rows: Rows | Scaled) -> list[Array]:
+        scaled = rows if isinstance(rows, Scaled) else Scaled.of(self.features, rows)
+        parts = zip(self.encoders, scaled.values, scaled.observed.T, strict=True)
+        return [_zero_filled(encoder.encode(values), seen) for encoder, values, seen in parts]
 
-    def codes(self, rows: Rows) -> list[Array]:
-        return [self.code(rows, modality) for modality in range(len(self.features))]
-
-    def fused(self, rows: Rows, *, complete: bool = True) -> Array:
+    def fused(self, rows: Rows | Scaled, *, complete: bool = True) -> Array:
         codes = np.hstack(self.codes(rows))
-        fused = np.empty((len(rows), self.layout.fused_width))
+        fused = np.empty((len(codes), self.layout.fused_width))
         for pattern, members in by_pattern(rows.observed):
             fusion = self._completed_fusion(pattern) if complete else self.layout.fusion(pattern)
             fused[members] = codes[members] @ fusion.T

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import safetensors.numpy
 
 from mosaic_shared.errors import ModelError
@@ -24,7 +25,8 @@ def save_model(model: Model, folder: Path) -> None:
     target = _arrays_path(folder, checksum)
     write_atomically(target, data)
     index = {"format_version": FORMAT_VERSION, "sha256": checksum, "model": plain}
-    write_atomically(folder / INDEX, json.dumps(index, indent=1, ensure_ascii=False).encode())
+    text = json.dumps(index, ensure_ascii=False).encode()
+    write_atomically(folder / INDEX, msgspec.json.format(text, indent=1))
     for stale in set(folder.glob("arrays-*.safetensors")) - {target}:
         stale.unlink()
 

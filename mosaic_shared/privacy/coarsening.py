@@ -6,7 +6,7 @@ even under masking. So a site coarsens its rows once, and computes every total f
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -39,7 +39,7 @@ def coarsen(rows: Rows, schema: Schema, least: int) -> Coarsened:
     cells, unlabelled = np.hstack(rows.cells), np.isnan(rows.outcome)
     # On hundreds of small matrices, BLAS threads mostly wait for one another.
     with _THREADS.limit(limits=1, user_api="blas"):
-        for part in (unlabelled, ~unlabelled):
+        for part in filter(np.any, (unlabelled, ~unlabelled)):
             cells[part] = _Coarsening(cells[part], rows.patient[part], schema, least).run()
     blocks = tuple(cells[:, span] for span in spans(len(m.columns) for m in schema.modalities))
     coarse = rows.with_cells(blocks)
@@ -202,9 +202,12 @@ def _withheld(true: Rows, coarse: Rows, schema: Schema, least: int) -> tuple[str
         for modality, before, after, present in zip(
             schema.modalities, true.cells, coarse.cells, coarse.observed.T, strict=True
         )
-        for column, old, new in zip(modality.columns, before.T, after.T, strict=True)
-        if not np.array_equal(old[present], new[present], equal_nan=True)
+        for column in compress(modality.columns, _differs(before, after)[present].any(axis=0))
     ]
     if changed:
         withheld.append(f"rare values or gaps in {', '.join(changed)}")
     return tuple(withheld)
+
+
+def _differs(before: Array, after: Array) -> Mask:
+    return (before != after) & ~(np.isnan(before) & np.isnan(after))

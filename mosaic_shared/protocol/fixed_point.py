@@ -23,12 +23,13 @@ class FixedPoint:
     word_bytes: int = 8
 
     def encode(self, values: NDArray[Any]) -> Words:
-        scaled = np.rint(np.ldexp(values.astype(float), self.fraction_bits))
-        self._check_range(np.abs(scaled).max(initial=0))
+        scaled = np.asarray(values, float) * 2.0**self.fraction_bits
+        np.rint(scaled, out=scaled)
+        self._check_range(np.maximum(scaled.max(initial=0), -scaled.min(initial=0)))
         return scaled.astype(np.int64).view(np.uint64)
 
     def decode(self, words: Words) -> NDArray[Any]:
-        return np.ldexp(words.view(np.int64).astype(float), -self.fraction_bits)
+        return words.view(np.int64) * 2.0**-self.fraction_bits
 
     def to_bytes(self, words: Words) -> bytes:
         return words.astype("<u8", copy=False).tobytes()

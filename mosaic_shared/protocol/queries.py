@@ -185,6 +185,7 @@ class CodeMoments(SumQuery[PairSums], frozen=True):
 class Regression(Record, frozen=True):
     columns: Mask  # of the design
     coef: Array  # one for each column that is kept
+    hessian: bool = True
 
     def select(self, matrix: Array) -> Array:
         return matrix if self.columns.all() else matrix[:, self.columns]
@@ -199,7 +200,9 @@ class Curvatures(SumQuery[tuple[Curvature, ...]], frozen=True):
     weighting: Weighting | None = None
 
     def zeros(self) -> tuple[Curvature, ...]:
-        return tuple(Curvature.zeros(*regression.coef.shape) for regression in self.regressions)
+        return tuple(
+            Curvature.zeros(*fit.coef.shape, hessian=fit.hessian) for fit in self.regressions
+        )
 
 
 class ResidualNoise(SumQuery[NoiseSums], frozen=True):

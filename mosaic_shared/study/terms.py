@@ -8,7 +8,7 @@ from mosaic_shared.records import Record
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Settings
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 
 
 class Member(Record, frozen=True):

@@ -71,7 +71,9 @@ class _Rounds:
         """Step the fits together, each on its own columns of the design."""
         steps = self.federation.settings.first_stage.max_steps
         for _ in range(steps):
-            regressions = tuple(Regression(columns, fit.coef) for columns, fit in fits)
+            regressions = tuple(
+                Regression(columns, fit.coef, fit.wants_hessian) for columns, fit in fits
+            )
             query = Curvatures(self.design, self.survey.outcome, regressions, weighting)
             for (_, fit), curvature in zip(fits, self.federation.total(query), strict=True):
                 fit.step(curvature)

@@ -120,7 +120,9 @@ def _regressed_on_indicators(transcript):
         schema = schema_of(query.design.representation.features)
         matrix = query.design.matrix(cohort.coding.recode(cohort.training, schema, {}))
         known = np.array([len(np.unique(column)) <= 6 for column in matrix.T])
-        gram, (column, unscaled) = total.hessian.full(), _sodium_in(query.design)
+        if query.regressions[0].hessian:
+            gram = total.hessian.full()
+        column, unscaled = _sodium_in(query.design)
         with_outcome = total.gradient + gram @ query.regressions[0].coef
         sums = np.column_stack([gram[:, column], with_outcome])
         coef = np.linalg.lstsq(gram[np.ix_(known, known)], sums[known], rcond=1e-11)[0]

@@ -58,7 +58,7 @@ def _ridge(model: Model, rows: Rows, matrix: Array) -> Array:
     fit = NewtonFit(outcome.family, start, [slice(1, None)], None, settings.tolerance, effect)
     try:
         for _ in range(settings.max_steps):
-            fit.step(curvature(outcome, rows, matrix, fit.coef))
+            fit.step(curvature(outcome, rows, matrix, fit.coef, hessian=fit.wants_hessian))
             if fit.converged:
                 return fit.coef
     except FitError as error:

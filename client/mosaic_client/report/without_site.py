@@ -12,9 +12,8 @@ from mosaic_client.curvature import curvature
 from mosaic_client.report.figures import UnavailableError
 from mosaic_shared.arrays import Array
 from mosaic_shared.errors import FitError
-from mosaic_shared.method.evidence import invert
 from mosaic_shared.method.first_stage import GroupedRidge, OverlapRules
-from mosaic_shared.method.symmetric import Symmetric
+from mosaic_shared.method.symmetric import Symmetric, invert
 from mosaic_shared.model.model import Model
 from mosaic_shared.study.rows import Rows
 
@@ -40,7 +39,7 @@ def without_site(model: Model, rows: Rows) -> Model:
         fitted = {}
         for key, coef in stage.fitted.items():  # each borrows the full pattern's Hessian
             kept = stage.design.overlap(np.array([flag == "1" for flag in key]))
-            gradient = curvature(outcome, rows, matrix[:, kept], coef).gradient
+            gradient = curvature(outcome, rows, matrix[:, kept], coef, hessian=False).gradient
             fitted[key] = coef - np.linalg.solve(others[kept][:, kept], gradient)
         stage = replace(stage, coef=stage.coef - step, hessian=Symmetric.of(others), fitted=fitted)
     return replace(model, first_stage=stage, calibration=None)

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from mosaic_client.folder import SiteFolder
 from mosaic_client.report import ledger_words
-from mosaic_client.report.analysis import analyse
 from mosaic_client.report.figures import RunLedger, SiteFigures
 from mosaic_client.workspace import Workspace
 from mosaic_shared.files import write_atomically
@@ -25,6 +24,8 @@ def write_figures(query: Calibrate, site: Workspace) -> None:
     """Once the site has kept its calibrated model."""
     if site.settings.report:
         with _contained(site.folder):
+            from mosaic_client.report.analysis import analyse
+
             _save(analyse(query, site), site.folder)
 
 

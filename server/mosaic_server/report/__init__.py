@@ -10,7 +10,6 @@ from mosaic_server.report.participants import described, pattern_grid
 from mosaic_server.report.tables import write_tables
 from mosaic_shared.files import write_atomically
 from mosaic_shared.model.model import Model
-from mosaic_shared.report.page import render
 
 if TYPE_CHECKING:
     from mosaic_server.results import Results
@@ -21,6 +20,8 @@ def write_report(model: Model, results: "Results", folder: Path) -> None:
     write_tables(model, results, folder / "tables")
     if not model.settings.report:
         return
+    from mosaic_shared.report.page import render  # only a page pays for Jinja
+
     settings = msgspec.to_builtins(model.settings)
     page = render(
         __name__,

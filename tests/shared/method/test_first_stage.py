@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from mosaic_shared.study.rows import Rows
 from tests.shared.method.studies import fit_exactly
-from tests.support import MODALITIES, cohort
+from tests.support import cohort
 
 PENALTY = 7.0
 TIGHT = "first_stage.tolerance=1e-6"
@@ -57,7 +57,7 @@ def test_paper_regresses_all_rows_on_each_patterns_overlap(tmp_path, outcome, fa
     overrides = "preset=paper", "ranks.shared=1", "ranks.specific=2", "first_stage.penalty=0", TIGHT
     model = fit_exactly(frame, tmp_path, *overrides, outcome=outcome)
     rows = labelled_rows(model, frame, outcome)
-    codes = [model.first_stage.design.representation.code(rows, m) for m in range(len(MODALITIES))]
+    codes = model.first_stage.design.representation.codes(rows)
     shared = sum(code[:, 0] for code in codes) / rows.observed.sum(axis=1)
 
     patterns = np.unique(rows.observed, axis=0)

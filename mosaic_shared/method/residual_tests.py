@@ -1,0 +1,83 @@
+"""Score tests for what trees could find in a site's residuals.
+
+With few rows a column, trees find only steps in a column and products of two. Testing for those
+is quicker than growing the trees, and keeps them from fitting noise.
+"""
+
+import numpy as np
+
+from mosaic_shared.arrays import Array, Indices
+
+BINS = 16
+DIFFUSE_SCORE = 2.0  # in standard errors, for many faint effects together
+BEYOND_CHANCE = 0.6  # added to the greatest score that chance gives, for one clear effect
+
+
+def has_structure(inputs: Array, residual: Array) -> bool:
+    """Whether the inputs explain some of the residuals. It errs towards yes."""
+    residual = residual - residual.mean()
+    if not residual.any():
+        return False
+    bins, missing = _quantile_bins(inputs), np.isnan(inputs)
+    # Missing cells sit at the middle. Single precision is ample for a test.
+    ranks = np.where(missing, 0, bins - bins.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1))
+    ranks = ranks[:, ranks.any(axis=0)].astype(np.float32)
+    ranks /= ranks.std(axis=0)
+    scaled = (residual / residual.std()).astype(np.float32)
+    return (
+        _one_stands_out(_column_scores(np.where(missing, BINS, bins), scaled))
+        or _one_stands_out(_pair_scores(ranks, scaled))
+        or _kernel_score(ranks @ ranks.T, scaled) > DIFFUSE_SCORE
+        or _kernel_score(_products_kernel(ranks), scaled) > DIFFUSE_SCORE
+    )
+
+
+def _quantile_bins(inputs: Array) -> Indices:
+    """Zero for a missing cell. A bin holds tied values together."""
+    ordered, filled = np.sort(inputs, axis=0), (~np.isnan(inputs)).sum(axis=0)
+    bins = np.zeros(inputs.shape, np.int8)
+    for step in range(1, BINS):
+        bins += inputs > ordered[np.maximum(filled * step // BINS - 1, 0), np.arange(len(filled))]
+    return bins.astype(np.int64)
+
+
+def _one_stands_out(scores: Array) -> bool:
+    return bool((scores > np.sqrt(2 * np.log(max(scores.size, 1))) + BEYOND_CHANCE).any())
+
+
+def _column_scores(bins: Indices, residual: Array) -> Array:
+    """Each column's χ² between its bins, as a standard score (Wilson and Hilferty)."""
+    columns = bins.shape[1]
+    places = (bins + (BINS + 1) * np.arange(columns)).ravel()
+    sums, counts = (
+        np.bincount(places, weights, columns * (BINS + 1)).reshape(columns, -1)
+        for weights in (np.repeat(residual, columns), None)
+    )
+    freedom = np.maximum(np.count_nonzero(counts, axis=1) - 1, 1)
+    squares, variance = (sums**2 / np.maximum(counts, 1)).sum(axis=1), 2 / (9 * freedom)
+    return (np.cbrt(squares / freedom) - 1 + variance) / np.sqrt(variance)
+
+
+def _pair_scores(ranks: Array, residual: Array) -> Array:
+    weighted = ranks * residual[:, None]
+    scores = weighted.T @ ranks / np.sqrt((weighted**2).T @ ranks**2 + 1e-9)
+    return np.abs(scores[np.tri(len(scores), dtype=bool)])
+
+
+def _products_kernel(ranks: Array) -> Array:
+    """Of all products of two columns, part whitened so that no few components fill it."""
+    correlation = ranks.T @ ranks / len(ranks)
+    factor = np.linalg.cholesky(correlation + np.eye(len(correlation), dtype=ranks.dtype))
+    whitened = ranks @ np.linalg.inv(factor).T
+    kernel = whitened @ whitened.T
+    kernel *= kernel
+    kernel -= kernel.mean()
+    return kernel
+
+
+def _kernel_score(kernel: Array, residual: Array) -> float:
+    """How far similar rows have similar residuals, in standard errors. It overwrites `kernel`."""
+    np.fill_diagonal(kernel, 0)
+    agreement, squares = residual @ kernel @ residual, residual**2
+    kernel *= kernel
+    return float(agreement / np.sqrt(2 * squares @ kernel @ squares + 1e-9))
