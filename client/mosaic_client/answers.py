@@ -1,5 +1,6 @@
 """One function a query. They return plain statistics; only the gate turns those into replies."""
 
+from collections.abc import Iterator
 from functools import singledispatch
 from itertools import pairwise
 from typing import Any
@@ -29,6 +30,8 @@ from mosaic_shared.protocol.declarations import Description, SiteResults
 from mosaic_shared.protocol.statistics import add
 from mosaic_shared.study.patterns import pattern_counts, pattern_indices
 from mosaic_shared.study.rows import Rows
+
+BLOCK_CELLS = 2**16  # which a core's cache holds
 
 
 @singledispatch
@@ -67,24 +70,26 @@ def _sketches(query: queries.Sketches, site: Workspace) -> tuple[Sketch, ...]:
     )
 
 
-def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> list[Array]:
-    """The filled cells of every numeric column, then of the outcome, without their extremes."""
-    rows = site.shareable(pilot.schema)
-    numbers = [
-        column
-        for modality, cells in zip(pilot.schema.modalities, rows.cells, strict=True)
-        for column in cells.T[: len(modality.numeric)].copy()
-    ]
-    # Clipping would erase a site's few events.
-    binary = pilot.family in ("binomial", "survival")
-    limits = [site.limits.min_count] * len(numbers) + [1 if binary else site.limits.min_count]
+def _pilot_columns(pilot: queries.Pilot, site: Workspace) -> Iterator[Array]:
+    """The numeric columns, a few at a time, and then the outcome, all without their extremes."""
+    rows, least = site.shareable(pilot.schema), site.limits.min_count
+    repeated, start = len(np.unique(rows.patient)) < len(rows), 0
+
+    def trimmed(columns: Array, patient: Indices, least: int) -> Array:
+        nonlocal start
+        bounds = pilot.bounds[:, start : (start := start + len(columns)), None]
+        return without_extremes(columns, patient if repeated else None, least).clip(*bounds)
+
+    step = max(BLOCK_CELLS // max(len(rows), 1), 1)
+    for modality, cells, seen in zip(
+        pilot.schema.modalities, rows.cells, rows.observed.T, strict=True
+    ):
+        numbers, patient = cells[seen, : len(modality.numeric)].T, rows.patient[seen]
+        for first in range(0, len(numbers), step):
+            yield trimmed(numbers[first : first + step].copy(), patient, least)
     outcome = 0 * rows.outcome if pilot.family == "multiclass" else rows.outcome
-    columns, repeated = [], len(np.unique(rows.patient)) < len(rows)
-    for column, least, bounds in zip([*numbers, outcome], limits, pilot.bounds.T, strict=True):
-        filled = ~np.isnan(column)
-        patient = rows.patient[filled] if repeated else None
-        columns.append(without_extremes(column[filled], patient, least).clip(*bounds))
-    return columns
+    binary = pilot.family in ("binomial", "survival")  # clipping would erase a site's few events
+    yield trimmed(outcome[None], rows.patient, 1 if binary else least)
 
 
 @answer.register

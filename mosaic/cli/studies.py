@@ -1,6 +1,7 @@
 """The commands for one machine."""
 
 import shlex
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -103,16 +104,18 @@ def rehearse(
     It takes the same arguments and writes the same RUN folder. The default, runtime=direct, runs
     `serve` and `join`; runtime=flower runs Flower's SuperLink and SuperNodes.
     """
-    from mosaic import display
-    from mosaic.deployment import rehearsal
+    from mosaic.deployment.spawner import Spawner
 
-    chosen = [word for word in overrides or () if word.startswith("runtime=")]
-    settings = study_settings(
-        outcome, study, [w for w in overrides or () if w not in chosen], event
-    )
-    runtime = chosen[-1].removeprefix("runtime=") if chosen else "direct"
-    with display.progress():
-        run = rehearsal.rehearse(data, out, settings, runtime, overwrite=overwrite)
+    with closing(Spawner()) as spawner:  # first, so that it loads while this process does
+        from mosaic import display
+        from mosaic.deployment import rehearsal
+
+        chosen = [word for word in overrides or () if word.startswith("runtime=")]
+        others = [word for word in overrides or () if word not in chosen]
+        settings = study_settings(outcome, study, others, event)
+        runtime = chosen[-1].removeprefix("runtime=") if chosen else "direct"
+        with display.progress():
+            run = rehearsal.rehearse(data, out, settings, runtime, spawner, overwrite=overwrite)
     display.show_run(run)
 
 

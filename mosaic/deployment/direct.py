@@ -8,9 +8,9 @@ from mosaic_client.enrolment import Hospital
 
 
 class DirectRuntime(Runtime):
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, spawner: Spawner | None = None) -> None:
         super().__init__(deployment)
-        self._spawner = Spawner()
+        self._spawner = spawner or Spawner()
 
     def start_coordinator(self) -> None:
         deployment = self.deployment

@@ -1,11 +1,14 @@
 """`mosaic rehearse`: the study of `simulate`, between real processes."""
 
 import signal
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from mosaic.deployment.direct import DirectRuntime
 from mosaic.deployment.runtime import Deployment, Runtime
+from mosaic.deployment.spawner import Spawner
 from mosaic.run_folder import Run, finished, problem_at, site_folders, staged_run
 from mosaic_shared.errors import MosaicError, SettingsError
 from mosaic_shared.study.settings import Settings
@@ -14,9 +17,15 @@ SETUP_FILES = ("authority.crt", "enrolment.json", "invitation.json", "site.json"
 
 
 def rehearse(
-    data: Path, out: Path, settings: Settings, runtime: str, *, overwrite: bool = False
+    data: Path,
+    out: Path,
+    settings: Settings,
+    runtime: str,
+    spawner: Spawner,
+    *,
+    overwrite: bool = False,
 ) -> Run:
-    start, sites = _runtime(runtime), site_folders(data)
+    start, sites = _runtime(runtime, spawner), site_folders(data)
     interrupts = _watch_interrupts()
     with staged_run(data, out, overwrite=overwrite) as stage:
         deployment = Deployment.create(sites, stage, settings)
@@ -47,9 +56,9 @@ def _watch_interrupts() -> list[int]:
     return received
 
 
-def _runtime(name: str) -> type[Runtime]:
+def _runtime(name: str, spawner: Spawner) -> Callable[[Deployment], Runtime]:
     if name == "direct":
-        return DirectRuntime
+        return partial(DirectRuntime, spawner=spawner)
     if name == "flower":
         from mosaic.deployment.flower import FlowerRuntime
 

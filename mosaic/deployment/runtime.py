@@ -100,7 +100,7 @@ class Runtime(ABC):
                 raise MosaicError(f"The process {failed[0]} failed:\n{last_words}")
             if status.round != shown:
                 log.info("Round %d: %s", shown := status.round, status.purpose)
-            time.sleep(0.05)
+            time.sleep(0.02)
 
     def close(self) -> None:
         self.processes.close()

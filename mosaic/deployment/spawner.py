@@ -17,7 +17,7 @@ from mosaic.deployment.processes import child_environment, tied_to_parent
 from mosaic_shared.errors import MosaicError
 
 # Importing these starts no thread and no connection, which a fork would not survive.
-PRELOADED = ("mosaic.display", "mosaic.deployment.serving", "mosaic_client.direct", "lightgbm")
+PRELOADED = ("mosaic.display", "mosaic.deployment.serving", "mosaic_client.direct")
 
 
 class Spawner:
@@ -47,8 +47,8 @@ class Spawner:
         raise MosaicError("The rehearsal's processes could not be started.")
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.communicate()
+        with self._process:
+            self._process.kill()
 
 
 @dataclass

@@ -12,6 +12,7 @@ from mosaic_shared.study.patterns import by_pattern, pattern_key
 from mosaic_shared.study.rows import Rows
 
 FOLDS = 5
+FOLD_TOLERANCE = 0.05  # on the last Newton step; what it leaves is about its square
 LEAST_PATTERN_ROWS = 15
 GREATEST_OFFSET_VARIANCE = 4.0
 SHARPNESS_DEVIATION = 0.2  # of its logarithm, before any data
@@ -69,20 +70,22 @@ class _PatternRows:
     score: Array
     folds: Array
 
-    def gap(self, family: Family, strength: float, used: Mask | slice = slice(None)) -> Array:
+    def gap(self, family: Family, strength: float, fold: Mask | None = None) -> Array:
+        """Without a `fold`'s rows, and then only as precisely as choosing a strength needs."""
+        used, tolerance = (slice(None), 1e-6) if fold is None else (~fold, FOLD_TOLERANCE)
         codes, target, score = self.codes[used], self.target[used], self.score[used]
         if len(target) < 2 or target.min() == target.max():
             return np.zeros(codes.shape[1])
         squares = (target - family.mean(score)) ** 2 @ (codes**2).sum(axis=1)
         by_chance = 2 * np.sqrt(squares) / len(target)
-        return fit_gap(family, codes, target, score, strength * by_chance)
+        return fit_gap(family, codes, target, score, strength * by_chance, tolerance)
 
     def held_out_gain(self, family: Family, strength: float) -> Array:
         """How far each row's deviance falls under a gap fitted without its fold."""
         calibrated = self.score.copy()
         for fold in np.unique(self.folds):
             held = self.folds == fold
-            calibrated[held] += self.codes[held] @ self.gap(family, strength, ~held)
+            calibrated[held] += self.codes[held] @ self.gap(family, strength, held)
         return family.deviance(self.target, self.score) - family.deviance(self.target, calibrated)
 
 

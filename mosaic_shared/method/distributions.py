@@ -1,5 +1,6 @@
 """Each numeric column's pooled distribution, from sums alone: a pilot, then a histogram."""
 
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from math import sqrt
 from statistics import NormalDist
@@ -32,27 +33,33 @@ class PowerSums(Record, frozen=True):
     many_valued: Exact  # sites at which the column has more than two values
 
     @classmethod
-    def of(cls, columns: list[Array]) -> "PowerSums":
-        """`columns` holds each column's filled cells."""
-        sums = np.zeros((4, len(columns)), dtype=object)
-        for index, values in enumerate(columns):
-            if len(values):
-                sums[:, index] = _power_sums(values)
-        return cls(*sums)
+    def of(cls, blocks: Iterable[Array]) -> "PowerSums":
+        """A block is one column's cells, or has several columns as its rows. NaN is no value."""
+        parts = [_power_sums(np.atleast_2d(block)) for block in blocks]
+        return cls(*np.hstack([np.zeros((4, 0), dtype=object), *parts]))
+
+    @classmethod
+    def zeros(cls, columns: int) -> "PowerSums":
+        return cls(*np.zeros((4, columns), dtype=object))
 
 
-def _power_sums(values: Array) -> tuple[int, Fraction, Fraction, int]:
-    least, greatest = values.min(), values.max()
-    origin = np.clip(values.mean(), least, greatest)
-    shifted = values - origin
-    count, shift = len(values), Fraction(origin)
-    first, second = Fraction(shifted.sum()), Fraction(shifted @ shifted)
-    return (
-        count,
-        count * shift + first,
-        count * shift**2 + 2 * shift * first + second,
-        int(((values != least) & (values != greatest)).any()),
-    )
+_exact: Callable[[Any], Exact] = np.frompyfunc(Fraction, 1, 1)
+
+
+def _power_sums(columns: Array) -> Exact:
+    filled = ~np.isnan(columns)
+    count = filled.sum(axis=1)
+    least = np.fmin.reduce(columns, axis=1, keepdims=True, initial=np.inf)
+    greatest = np.fmax.reduce(columns, axis=1, keepdims=True, initial=-np.inf)
+    many_valued = ((columns > least) & (columns < greatest)).any(axis=1)
+    shifted = np.where(filled, columns, 0)
+    mean = shifted.sum(axis=1) / np.maximum(count, 1)
+    origin = np.where(count, mean.clip(least[:, 0], greatest[:, 0]), 0)
+    shifted -= origin[:, None]
+    shifted *= filled
+    shift, first, second = _exact([origin, shifted.sum(axis=1), np.vecdot(shifted, shifted)])
+    total = count.astype(object) * shift + first
+    return np.array([count, total, shift * (total + first) + second, many_valued * 1], object)
 
 
 class Ruler(Record, frozen=True):
@@ -83,11 +90,15 @@ class Ruler(Record, frozen=True):
         position /= GRID_STEP
         return position.clip(0, BINS - 1e-9, out=position)
 
-    def histograms(self, columns: list[Array]) -> Array:
-        counts = np.zeros((len(columns), BINS))
-        for index, values in enumerate(columns):
-            bins = self.select(slice(index, index + 1)).position(values).astype(int)
-            counts[index] = np.bincount(bins, minlength=BINS)
+    def histograms(self, blocks: Iterable[Array]) -> Array:
+        """`blocks` are as for `PowerSums.of`."""
+        counts, start = np.zeros((len(self.centre), BINS)), 0
+        for block in map(np.atleast_2d, blocks):
+            span = slice(start, start := start + len(block))
+            bins = np.fmin(self.select(span).position(block.T), BINS).astype(int)  # NaN goes last
+            bins += (BINS + 1) * np.arange(len(block))
+            tallies = np.bincount(bins.ravel("K"), minlength=len(block) * (BINS + 1))
+            counts[span] = tallies.reshape(-1, BINS + 1)[:, :BINS]
         return counts
 
     def select(self, columns: slice) -> "Ruler":

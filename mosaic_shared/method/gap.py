@@ -8,7 +8,14 @@ from mosaic_shared.method.families import Family
 GREATEST_ITERATIONS = 50
 
 
-def fit_gap(family: Family, codes: Array, target: Array, offset: Array, penalty: float) -> Array:
+def fit_gap(
+    family: Family,
+    codes: Array,
+    target: Array,
+    offset: Array,
+    penalty: float,
+    tolerance: float = 1e-6,
+) -> Array:
     """Minimise mean deviance at `offset + codes @ gap`, plus `penalty` × ‖gap‖₂.
 
     Each Newton step solves its penalised quadratic exactly, so the gap can be exactly zero.
@@ -26,12 +33,12 @@ def fit_gap(family: Family, codes: Array, target: Array, offset: Array, penalty:
             break
         hessian = 2 * (codes.T * family.curvature(score)) @ codes / len(target)
         step = _minimise_quadratic(hessian, gradient + hessian @ gap, penalty) - gap
+        if family.squared_loss or np.abs(step).max() < tolerance:
+            return gap + step
         ceiling = cost(gap) + 1e-12
         while cost(gap + step) > ceiling:
             step /= 2
         gap = gap + step
-        if family.squared_loss or np.abs(step).max() < 1e-6:
-            break
     return gap
 
 

@@ -15,23 +15,28 @@ def enough(patient: Indices, least: int) -> bool:
 def without_extremes(values: Array, patient: Indices | None, least: int) -> Array:
     """Clip at the k-th least and greatest patient, or at the median patient if those cross.
 
-    Without `patient`, each value is another patient's.
+    The last axis is the rows, and NaN is no value. Without `patient`, each row is another's.
     """
-    if least == 1 or not len(values):
+    if least == 1 or not values.size:
         return values
     lows = highs = values
     if patient is not None:
-        order = np.argsort(values)
-        lows, highs = (
-            values[way[np.unique(patient[way], return_index=True)[1]]]
-            for way in (order, order[::-1])
-        )
-    low, high = np.inf, -np.inf
-    if len(lows) >= least:
-        low, high = np.partition(lows, least - 1)[least - 1], np.partition(highs, -least)[-least]
-    if low > high:
-        low = high = np.median((lows + highs) / 2)
-    return np.clip(values, low, high)
+        order = np.argsort(patient)
+        ordered, starts = values[..., order], np.unique(patient[order], return_index=True)[1]
+        lows, highs = (way.reduceat(ordered, starts, axis=-1) for way in (np.fmin, np.fmax))
+    low, high = _kth_least(lows, least), -_kth_least(-highs, least)
+    if not (apart := (low <= high)[..., 0]).all():
+        crossed = ~apart & ~np.isnan(lows).all(axis=-1)
+        middles = (lows[crossed] + highs[crossed]) / 2
+        low[crossed] = high[crossed] = np.nanmedian(middles, axis=-1, keepdims=True)
+    return values.clip(low, high)
+
+
+def _kth_least(values: Array, k: int) -> Array:
+    """NaN where there are fewer."""
+    if values.shape[-1] < k:
+        return np.full((*values.shape[:-1], 1), np.nan)
+    return np.partition(values, k - 1)[..., k - 1 : k]
 
 
 def merge_small_cells(cell: Indices, rest: int, patient: Indices, least: int) -> Indices:

@@ -53,7 +53,8 @@ class WideFixedPoint(FixedPoint):
     word_bytes: int = WIDE_BITS // 8
 
     def encode(self, values: NDArray[Any]) -> Words:
-        scaled = [round(Fraction(value) * 2**self.fraction_bits) for value in values]
+        ratios = (value.as_integer_ratio() for value in values.tolist())
+        scaled = [(top << self.fraction_bits) // bottom for top, bottom in ratios]
         self._check_range(max(map(abs, scaled), default=0))
         return np.array(scaled, dtype=object)
 

@@ -57,7 +57,7 @@ class WideColumns(SumQuery[tuple[ColumnSums, ...]], frozen=True):
 
     def zeros(self) -> tuple[ColumnSums, ...]:
         return tuple(
-            ColumnSums(0, np.zeros(len(v.terms)), PowerSums.of([np.zeros(0)] * len(v.measures)))
+            ColumnSums(0, np.zeros(len(v.terms)), PowerSums.zeros(len(v.measures)))
             for v in self.vocabularies.values()
         )
 
@@ -94,7 +94,7 @@ class Pilot(SumQuery[PilotSums], frozen=True):
     projections: dict[str, Projection] = {}  # noqa: RUF012 (sent once; the site keeps them)
 
     def zeros(self) -> PilotSums:
-        columns = PowerSums.of([np.zeros(0)] * self.bounds.shape[1])
+        columns = PowerSums.zeros(self.bounds.shape[1])
         present = np.zeros((2, len(self.schema.modalities)))
         return PilotSums(0, present, columns, 0, 0, 0, 0, np.zeros(self.rules))
 

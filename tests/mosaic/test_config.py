@@ -129,3 +129,16 @@ def test_a_bad_override(override, message):
 def test_a_bad_study_file(study, text, message):
     with pytest.raises(SettingsError, match=f"study.yaml.*{message}"):
         resolve_settings(study(text))
+
+
+@pytest.mark.parametrize("value", ["0", "1", "12", "0.25", "2.0", "true", "False", "null", "paper"])
+def test_a_bare_value_means_what_it_does_to_hydra(value):
+    def outcome(override):
+        try:
+            settings = resolve_settings(overrides=[override])
+        except SettingsError as error:
+            return str(error)
+        return msgspec.json.encode(settings).lower()  # Hydra would spell the text true as True
+
+    for key, _, _ in describe_settings():
+        assert outcome(f"{key}={value}") == outcome(f"{key}= {value}"), key

@@ -1,5 +1,6 @@
 """A run replaces another only when asked, and a failed run loses nothing."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,15 @@ def test_the_demo_leaves_real_data_alone(cli, tmp_path):
     before = contents(write_sites(cohort(), tmp_path / "data"))
     cli("demo", "--out", tmp_path, "--overwrite").refused("not the demo's")
     assert contents(tmp_path / "data") == before
+
+
+def test_every_file_of_a_run_is_on_disk_before_it_is_published(simulate_cli, tmp_path, monkeypatch):
+    flushed = set()
+
+    def record(descriptor):
+        assert not (tmp_path / "run" / "model").exists()
+        flushed.add(os.fstat(descriptor).st_ino)
+
+    monkeypatch.setattr(os, "fsync", record)
+    simulate_cli(cohort()).succeeded()
+    assert flushed == {p.stat().st_ino for p in (tmp_path / "run").rglob("*") if p.is_file()}

@@ -187,3 +187,20 @@ def test_a_holdout_has_about_its_share():
     patient = np.random.default_rng(0).integers(2**40, size=2000)
     rows = Rows.of((np.zeros((2000, 1)),), np.zeros(2000), patient)
     assert safe_holdout(rows, 0.2, 5).mean() == pytest.approx(0.2, abs=0.03)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_columns_with_gaps_are_clipped_together_as_each_is_alone(repeated):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(30, 60))
+    columns[rng.random(columns.shape) > np.linspace(0, 1, 30)[:, None]] = np.nan
+    patient = rng.integers(25, size=60) if repeated else np.arange(60)
+    together = without_extremes(columns, patient if repeated else None, 5)
+    for values, clipped in zip(columns, together, strict=True):
+        own = [values[(patient == p) & ~np.isnan(values)] for p in set(patient[~np.isnan(values)])]
+        lows, highs = sorted(map(min, own)), sorted(map(max, own))
+        if len(own) >= 5 and lows[4] <= highs[-5]:
+            values = values.clip(lows[4], highs[-5])
+        elif own:
+            values = 0 * values + np.median([(min(each) + max(each)) / 2 for each in own])
+        assert_array_equal(clipped, values)
