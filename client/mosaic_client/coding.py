@@ -1,6 +1,6 @@
 """From a site's tables to `Rows`, and from one schema's coding to another's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from mosaic_client.kinds import KINDS
 from mosaic_client.labels import patient_hashes
 from mosaic_client.layout import Source
 from mosaic_client.tables import Table
-from mosaic_shared.arrays import Array, Indices
+from mosaic_shared.arrays import Array, Indices, spans
 from mosaic_shared.errors import DataError, SettingsError
 from mosaic_shared.method.projection import Projection, WideCells
 from mosaic_shared.study.rows import UNKNOWN_LEVEL, Rows
@@ -18,13 +18,16 @@ from mosaic_shared.study.schema import Modality, Schema
 from mosaic_shared.study.settings import Settings
 
 
-def all_ids(tables: list[Table]) -> pl.Series:
-    """Sorted, so that the order of rows in the files changes nothing."""
-    return pl.concat([pl.Series([], dtype=pl.String), *(t.ids for t in tables)]).unique().sort()
+def match_ids(tables: list[Table]) -> tuple[pl.Series, list[Indices]]:
+    """All the ids, and the place among them of each table's rows.
 
-
-def positions(table: Table, ids: pl.Series) -> Indices:
-    return ids.search_sorted(table.ids).to_numpy().astype(np.int64)
+    They are sorted, so that the order of rows in the files changes nothing.
+    """
+    every = pl.concat([pl.Series([], dtype=pl.String), *(table.ids for table in tables)])
+    places = every.rank("dense").to_numpy().astype(np.int64) - 1
+    holders = np.empty(places.max(initial=-1) + 1, np.int64)
+    holders[places] = np.arange(len(places))
+    return every.gather(holders), [places[own] for own in spans(len(t.ids) for t in tables)]
 
 
 @dataclass(frozen=True)
@@ -67,17 +70,20 @@ class Coding:
 
 
 def code_sources(
-    sources: Mapping[str, Source], ids: pl.Series, settings: Settings
+    sources: dict[str, Source], places: Sequence[Indices], subjects: int, settings: Settings
 ) -> tuple[Coding, tuple[Array, ...]]:
-    """Each modality's own columns and levels, and its cells with one row for each of `ids`."""
+    """Each modality's own columns and levels, and its cells with one row a subject.
+
+    `sources` is emptied, so that each table's memory can hold the next one's cells.
+    """
     models = {name.casefold(): model for name, model in settings.pretrained.items()}
     coded = []
-    for name, source in sources.items():
+    for name, subject in zip(list(sources), places, strict=True):
+        source = sources.pop(name)
         if name in models and source.kind not in ("text", "image"):
             raise SettingsError(f"pretrained names {name!r}, which holds neither text nor images.")
-        subject = positions(source.table, ids)
         coded.append(
-            KINDS[source.kind](name, source.table, subject, len(ids), models.get(name)).coded()
+            KINDS[source.kind](name, source.table, subject, subjects, models.get(name)).coded()
         )
     wide = {each.modality.name: each.wide for each in coded if each.wide}
     schema = Schema(tuple(each.modality for each in coded))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mosaic_client.coding import Coding, all_ids, code_sources, positions
+from mosaic_client.coding import Coding, code_sources, match_ids
 from mosaic_client.labels import patient_hashes, read_labels
 from mosaic_client.layout import SiteFiles, read_site
 from mosaic_client.layout.names import find
@@ -64,18 +64,19 @@ def read_cohort(
             "baseline= is one score, which cannot predict several classes. Leave it out, or name "
             "one class as the event with event_level=LEVEL."
         )
-    tables = [source.table for source in files.sources.values()]
-    ids = all_ids([*tables, *([labels.table] if labels else [])])
-    coding, cells = code_sources(files.sources, ids, settings)
+    ids, places = match_ids(
+        [*(source.table for source in files.sources.values()), *([labels.table] if labels else [])]
+    )
+    coding, cells = code_sources(files.sources, places[: len(files.sources)], len(ids), settings)
 
     outcome: Array = np.full(len(ids), np.nan)
     test: Mask = np.zeros(len(ids), dtype=bool)
-    patient: Indices = patient_hashes(ids)
+    patient: Indices = np.full(len(ids), -1)
     notes = list(files.notes)
     rows = Rows.of(cells, outcome, patient, np.ones(len(ids)))
     has_data = rows.observed.sum(axis=1) > 0
     if labels:
-        where = positions(labels.table, ids)
+        where = places[-1]
         outcome[where], test[where], patient[where] = (
             labels.outcomes.values,
             labels.test,
@@ -89,6 +90,8 @@ def read_cohort(
         )
     else:
         notes.append("There is no labels.csv; this site's rows train the representation only.")
+    if len(unlisted := np.flatnonzero(patient < 0)):
+        patient[unlisted] = patient_hashes(ids.gather(unlisted))
     has_split = labels is not None and find(labels.table.cells.columns, "split") is not None
     marked_train = all_test and has_split and bool((has_data & ~test & ~np.isnan(outcome)).any())
     test |= all_test

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from mosaic_client.threads import in_batches
 from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.method.features import Features
 from mosaic_shared.method.projection import GREATEST_SCORE, ColumnScales, WideCells
@@ -46,19 +47,20 @@ def flag_warnings(flags: list[Flag], ids: pl.Series) -> Iterator[str]:
 def cell_flags(path: Path, features: Features, cells: Array) -> list[Flag]:
     """New levels, and numbers beyond the training range by half its width, or a sliver of it."""
     modality, (low, high) = features.modality, features.numeric.seen
-    numbers = features.numbers(cells)
     floor = np.array([features.numeric.quantiles(index, [0.005])[0] for index in range(len(low))])
-    far = np.abs(numbers - (low + high) / 2) > high - low
-    tiny = (numbers > 0) & (numbers < floor / UNIT_FACTOR)
-    beyond = (far | tiny) & (features.numeric.gain > 0)
-    new = cells[:, len(modality.numeric) :] == UNKNOWN_LEVEL
+
+    def check(rows: slice) -> Mask:
+        numbers = features.numbers(cells[rows])
+        far = np.abs(numbers - (low + high) / 2) > high - low
+        tiny = (numbers > 0) & (numbers < floor / UNIT_FACTOR)
+        new = cells[rows, len(modality.numeric) :] == UNKNOWN_LEVEL
+        return np.hstack([(far | tiny) & (features.numeric.gain > 0), new])
+
+    found = np.concatenate(in_batches(check, len(cells)))
+    problems = ["value out of range"] * len(low) + ["new level"] * len(modality.categorical)
     return [
-        Flag(path, problem, rows, column)
-        for problem, columns, found in (
-            ("value out of range", modality.numeric, beyond),
-            ("new level", modality.categorical, new),
-        )
-        for column, rows in zip(columns, found.T, strict=True)
+        Flag(path, problems[at], found[:, at].copy(), modality.columns[at])
+        for at in np.flatnonzero(found.any(axis=0))
     ]
 
 
@@ -73,7 +75,7 @@ def unknown_terms(
 def other_units(path: Path, features: Features, cells: Array) -> list[str]:
     """Columns whose values lie to one side of all training values, or on another scale."""
     scaling, suspects = features.numeric, []
-    cells = cells[:: 1 + len(cells) // AMPLE_ROWS]
+    cells = cells[:: 1 + len(cells) // AMPLE_ROWS].copy()  # each column is then read from cache
     for index, column in enumerate(features.modality.numeric):
         values = cells[~np.isnan(cells[:, index]), index]
         if len(values) < LEAST_FOR_LOCATION or scaling.gain[index] == 0:

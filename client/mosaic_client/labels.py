@@ -40,31 +40,35 @@ def labels_of(table: Table, settings: Settings) -> Labels:
     if "split" in columns:
         test = _given_split(table, columns["split"], outcomes.values, patient)
     else:
-        test = patient_hashes(names, settings.seed) < settings.test_fraction * 2**63
+        draws = patient_hashes(names, settings.seed) if settings.seed else patient
+        test = draws < settings.test_fraction * 2**63
     return Labels(table, outcomes, patient, test)
 
 
 def patient_hashes(names: Iterable[str], seed: int = 0) -> Indices:
     """Uniform on [0, 2⁶³), and the same wherever the patient's row stands."""
-    digests = (hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest() for name in names)
+    seeded, digests = hashlib.blake2b(f"{seed}:".encode(), digest_size=8), []
+    for name in names:
+        each = seeded.copy()  # twice as fast as starting anew
+        each.update(f"{name}".encode())
+        digests.append(each.digest())
     return (np.frombuffer(b"".join(digests), "<u8") >> 1).astype(np.int64)
 
 
 def _given_split(table: Table, column: str, outcome: Array, patient: Indices) -> Mask:
-    split = table.cells[column].cast(pl.String).str.to_lowercase().fill_null("").to_numpy()
-    test = split == "test"
-    unlabelled = (split == "") & np.isnan(outcome)
+    split = table.cells[column].cast(pl.String).str.to_lowercase().fill_null("")
+    test, train, blank = ((split == side).to_numpy() for side in ("test", "train", ""))
     refuse_any(
         table,
         column,
-        ~(test | (split == "train") | unlabelled),
+        ~(test | train | (blank & np.isnan(outcome))),
         "the split must be train or test. Correct the cell, or remove the column.",
     )
     tested = np.isin(patient, patient[test])
     refuse_any(
         table,
         column,
-        tested & (split == "train"),
+        tested & train,
         "this patient has both train and test rows. Put all of a patient's rows on one side.",
     )
     return tested

@@ -1,7 +1,5 @@
 """Scoring new patients with a saved model, and noticing when they are unlike its training rows."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from mosaic_client.coding import all_ids, code_sources
+from mosaic_client.coding import code_sources, match_ids
 from mosaic_client.drift import (
     Flag,
     cell_flags,
@@ -21,6 +19,7 @@ from mosaic_client.drift import (
     unknown_terms,
 )
 from mosaic_client.layout import read_site
+from mosaic_client.threads import in_batches
 from mosaic_shared.errors import DataError
 from mosaic_shared.model.model import Model
 from mosaic_shared.study.patterns import by_pattern, pattern_name
@@ -28,7 +27,6 @@ from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.settings import Reading
 
 USUAL_SHARE = 0.5
-BATCH_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -47,11 +45,12 @@ def score_folder(
 ) -> Predictions:
     schema, settings = model.schema, replace(model.settings, reading=reading)
     files = read_site(folder, settings, schema, scoring=True)
-    ids = all_ids([source.table for source in files.sources.values()])
+    paths = {name: source.table.path for name, source in files.sources.items()}
+    ids, places = match_ids([source.table for source in files.sources.values()])
     if ids.is_empty():
         expected = ", ".join(f"{name}.csv" for name in schema.names)
         raise DataError(f"{folder} has no patient in any file that the model reads: {expected}.")
-    coding, cells = code_sources(files.sources, ids, settings)
+    coding, cells = code_sources(files.sources, places, len(ids), settings)
     unlabelled = Rows.of(cells, np.full(len(ids), np.nan), np.arange(len(ids)))
     rows = coding.recode(unlabelled, schema, model.projections)
 
@@ -60,8 +59,9 @@ def score_folder(
     suspects: list[str] = []
     for features, block, share in zip(model.features, rows.cells, model.presence, strict=True):
         name = features.modality.name
-        path = files.sources[name].table.path if name in files.sources else folder / f"{name}.csv"
-        if share >= USUAL_SHARE and np.isnan(block).all():
+        path = paths.get(name, folder / f"{name}.csv")
+        present = rows.observed[:, schema.names.index(name)]
+        if share >= USUAL_SHARE and not present.any():
             warnings.append(
                 f"{path}: no patient here has the modality {name!r}, which {share:.0%} of the "
                 "training rows had. Check that its file was exported."
@@ -71,7 +71,6 @@ def score_folder(
             flags += cell_flags(path, features, block)
         elif name in coding.wide:
             scales, wide = model.projections[name].scales, coding.wide[name]
-            present = rows.observed[:, schema.names.index(name)]
             flags.append(unknown_terms(path, name, scales, wide, present, rows.subjects))
             if features.modality.kind == "wide":
                 suspects += other_scale(path, scales, wide)
@@ -112,11 +111,9 @@ def _table(
 
 def _in_parallel(model: Model, rows: Rows, explain: bool) -> pl.DataFrame:
     """A row's result does not depend on its batch, so batches may go to a core each."""
-    starts = range(0, len(rows), BATCH_ROWS)
-    batches = (rows.take(slice(start, start + BATCH_ROWS)) for start in starts)
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as workers:
-        parts = workers.map(lambda batch: _estimates(model, batch, explain), batches)
-        return pl.concat(map(pl.DataFrame, parts))
+    with threadpool_limits(1):
+        parts = in_batches(lambda batch: _estimates(model, rows.take(batch), explain), len(rows))
+    return pl.concat(map(pl.DataFrame, parts))
 
 
 def _estimates(model: Model, rows: Rows, explain: bool) -> dict[str, Any]:

@@ -13,7 +13,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from mosaic_client.tables import delimited, grid, limits, read_header, read_table, table_name
+from mosaic_client.tables import delimited, header, limits, read_header, read_table, table_name
+from mosaic_client.tables.formats import opened
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading
 
@@ -246,7 +247,6 @@ def test_take_and_select(save):
 @pytest.mark.parametrize("separator", ",;\t|")
 def test_free_text_survives_across_blocks(save, monkeypatch, separator, quoting):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 300)
-    monkeypatch.setattr(grid, "BLOCK_CELLS", 200)
     pick = random.Random(0).choices
     notes = ["a" + "".join(pick('b  ",;\t|\né', k=n % 9)) + "z" for n in range(200)]
     notes[150] = 'long, "long"\n' * 20_000 + "end"
@@ -258,8 +258,41 @@ def test_free_text_survives_across_blocks(save, monkeypatch, separator, quoting)
     assert table.rows.to_list() == list(range(2, 202))
 
 
-def test_a_late_cell_changes_its_whole_column(save, monkeypatch):
-    monkeypatch.setattr(grid, "BLOCK_CELLS", 6)
+@pytest.fixture
+def short_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(delimited, "CHARACTERS_A_COLUMN", 0)
+    monkeypatch.setattr(header, "MAX_HEADER_ROW", 1)
+
+
+def test_rows_keep_their_numbers_across_blocks(save, short_blocks):
+    text = 'id,x,\na,1\n\n\n\xa0,,\n,NA\né,2,\n"b\nc",3\n , \nd,4'
+    table = read_table(save(text), DEFAULT)
+    assert list(table.ids) == ["a", "é", "b\nc", "d"]
+    assert (list(table.rows), list(table.cells["x"])) == ([2, 7, 8, 10], [1, 2, 3, 4])
+    with pytest.raises(DataError, match="row 11: a quote is unbalanced"):
+        read_table(save(f'{text}\ne,"5'), DEFAULT)
+
+
+@pytest.mark.parametrize("start", ["x^", "\ufeff"])
+def test_a_block_may_begin_like_another_kind_of_file(save, short_blocks, start):
+    table = read_table(save("id,x\n" + "".join(f"{start}{n},{n}\n" for n in range(5))), DEFAULT)
+    assert table.cells["x"].to_list() == [0, 1, 2, 3, 4]
+
+
+def test_only_a_whole_cell_is_a_plain_number(save):
+    numbers = {"+1": 1, "1e5": 1e5, "1.": 1, ".5": 0.5, " 2": 2, "2 ": 2, "": None, "nan": None}
+    words = ["0x10", "1_0", "1e", "1\n2", "1,2,3"]
+    cells = [*numbers, *words]
+    names, row = ",".join(f"c{n}" for n in range(len(cells))), '","'.join(cells)
+    with opened(save(f'id,{names}\na,"{row}"\n'), DEFAULT) as source:
+        plain = source.body([]).plain(range(1, 1 + len(cells)), DEFAULT.missing)
+    found = {cells[at - 1]: values[0] for at, values in plain.items()}
+    assert found.items() <= numbers.items()
+    assert numbers.keys() - found.keys() <= {" 2", "2 "}  # these may be left to be read as text
+
+
+def test_a_late_cell_changes_its_whole_column(save, short_blocks):
     table = read_table(save("id,x,y\na,1,5\nb,2,NA\nc,3,7\nd,<4,8\ne,5,9\n"), DEFAULT)
     assert table.cells.rows() == [(1, 5), (2, None), (3, 7), (4, 8), (5, 9)]
 

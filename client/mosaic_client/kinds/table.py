@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from mosaic_client.kinds.kind import Coded, Kind
+from mosaic_client.threads import in_batches
 from mosaic_shared.study.schema import Modality
 
 
@@ -13,18 +14,26 @@ class NarrowTable(Kind):
     kind = "table"
 
     def coded(self) -> Coded:
-        table, types = self.table.cells, self.table.cells.schema
-        columns = sorted(table.columns, key=str.casefold)
-        text = {c: table[c].str.to_lowercase() for c in columns if types[c] == pl.String}
-        numeric = tuple(column for column in columns if column not in text)
+        table = self.table.cells
+        columns = sorted(table.get_columns(), key=lambda column: column.name.casefold())
+        text = {c.name: c.str.to_lowercase() for c in columns if c.dtype == pl.String}
+        numeric = tuple(column.name for column in columns if column.name not in text)
         levels = {c: tuple(sorted(cells.drop_nulls().unique())) for c, cells in text.items()}
-        coded = [table[column] for column in numeric] + [
-            cells.cast(pl.Enum(levels[column])).to_physical().cast(pl.Float64)
-            for column, cells in text.items()
-        ]
-        cells = np.full((self.subjects, len(coded)), np.nan)
-        if coded:
-            cells[self.subject] = pl.DataFrame(coded).to_numpy()
+        coded = pl.DataFrame(
+            [column for column in columns if column.name not in text]
+            + [
+                cells.cast(pl.Enum(levels[column])).to_physical().cast(pl.Float64)
+                for column, cells in text.items()
+            ]
+        )
+        cells, absent = np.empty((self.subjects, coded.width)), np.ones(self.subjects, bool)
+        absent[self.subject] = False
+        cells[absent] = np.nan
+
+        def place(rows: slice) -> None:
+            cells[self.subject[rows]] = coded[rows].to_numpy()
+
+        in_batches(place, coded.height)
         return Coded(Modality(self.name, numeric, levels), cells)
 
 

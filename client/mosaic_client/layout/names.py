@@ -18,6 +18,8 @@ TIME = re.compile(
 
 def event_kind(columns: Sequence[str]) -> KindName | None:
     """Codes, text or image, if the columns are just those of that kind."""
+    if len(columns) > 2 + len(VALUES):  # more than a content, a time and the values
+        return None
     rest = {column.casefold() for column in columns if not TIME.fullmatch(column)}
     for kind, content in CONTENT.items():
         if content in rest and rest <= {content, *(VALUES if kind == "codes" else ())}:

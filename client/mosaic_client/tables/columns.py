@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from mosaic_client.tables import dates, spelling
-from mosaic_client.tables.grid import BLOCK_CELLS
+from mosaic_client.tables.block import BLOCK_CELLS
 
 Columns = Mapping[str, pl.Series]
 
@@ -88,7 +88,7 @@ def type_columns(
                     typed.converted[DATES].append(name)
                 else:
                     column = spelling.parse_limits(spelling.ungroup(text, mark), mark)
-                    for index in spelling.is_bad(text, column).arg_true().head(1):
+                    for index in spelling.first(spelling.is_bad(text, column)):
                         fault = index, spelling.explain(text[index])
                     typed.converted[GROUPS].append(name)
                     if text.str.contains(spelling.BOUND).any():
@@ -108,6 +108,8 @@ def tidy_levels(columns: Columns) -> dict[str, pl.Series]:
     """Give the columns that have spaces or letters to even out, with that done."""
     changed = {}
     for stack in stacks(columns):
+        if not stack.cells.str.contains("[^ -~]|  ").any():
+            continue
         tidy = spelling.narrow(stack.cells).str.normalize("NFC")
         tidy = tidy.str.replace_all(r"[^\S\n]{2,}|[^\S\n ]", " ")
         for at in np.flatnonzero(stack.any(tidy != stack.cells)).tolist():

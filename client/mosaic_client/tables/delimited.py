@@ -11,10 +11,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 
 from mosaic_client.tables import header, limits
-from mosaic_client.tables.grid import ESCAPE, Grid, rectangle
+from mosaic_client.tables.block import ESCAPE, packed
+from mosaic_client.tables.grid import Grid, rectangle
 from mosaic_shared.errors import DataError, SettingsError
 from mosaic_shared.study.settings import Reading
 
@@ -22,7 +24,9 @@ SEPARATORS = ",;\t|"
 SEPARATOR_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\s]*', re.IGNORECASE)
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 SAVE_AS_CSV = "save it as 'CSV UTF-8'"
-BLOCK_CHARACTERS = 8_000_000
+# A block fits the processor's cache, unless its rows are so wide that it would have very few.
+BLOCK_CHARACTERS = 1_000_000
+CHARACTERS_A_COLUMN = 100
 
 csv.field_size_limit(2**31 - 1)  # a clinical note may be longer than the default of 131,072
 
@@ -61,28 +65,28 @@ class Delimited:
             # The size that gzip records wraps at 4 GiB, so unpack without keeping anything.
             with self._decoding(), gzip.open(self.path) as stream:
                 limits.check_bytes(self.path, stream.seek(limits.MAX_BYTES + 1), " once unpacked")
-        first_row = row = self.header.row + 1
-        blocks = []
         with self._open() as file:
-            lines = self._top(file)[0][self.top_lines :] + file.readlines(BLOCK_CHARACTERS)
-            while lines:
-                blocks.append(self._records(lines, file, row))
-                row += len(blocks[-1])
-                lines = file.readlines(BLOCK_CHARACTERS)
-        records = pl.concat(blocks) if blocks else pl.Series(dtype=pl.String)
-        return rectangle(self.path, records, self.header, self.separator, first_row)
+            return rectangle(self.path, self._blocks(file), self.header, self.separator)
 
-    def _records(self, lines: list[str], file: TextIO, row: int) -> pl.Series:
-        """Take the quotes off a block of lines, reading on if it ends inside a cell.
+    def _blocks(self, file: TextIO) -> Iterator[tuple[bytes, bytes]]:
+        """Polars' own CSV reader pads a short row silently, so rows are kept whole and counted."""
+        row, text = self.header.row + 1, "".join(self._top(file)[0][self.top_lines :])
+        size = max(BLOCK_CHARACTERS, CHARACTERS_A_COLUMN * len(self.header.names))
+        while text := _not_binary("".join([text, file.read(size), file.readline()])):
+            if not text.endswith("\n"):
+                text += "\n"
+            if '"' in text:
+                data, end = packed(self._unquoted(text, file, row))
+            else:
+                data, end = text.encode(), b"\n"
+            text = ""
+            row += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(end)))
+            yield data, end
 
-        Polars' own CSV reader pads a short row silently, so rows are kept whole and counted.
-        """
-        if any("\0" in line for line in lines):
-            raise UnicodeError
-        separator = self.separator
-        records = pl.Series(lines, dtype=pl.String).str.strip_suffix("\n")
-        if not records.str.contains('"', literal=True).any():
-            return records
+    def _unquoted(self, text: str, file: TextIO, row: int) -> pl.Series:
+        """Take the quotes off a block of lines, reading on if it ends inside a cell."""
+        separator, lines = self.separator, text.split("\n")[:-1]
+        records = pl.Series(lines, dtype=pl.String)
         cell = f'(?: *"[^"{separator}]*" *|[^"{separator}]*)'
         starts = (~records.str.contains(f"^{cell}(?:[{separator}]{cell})*$")).arg_true()
         records = records.str.replace_all('"', "", literal=True)
@@ -90,32 +94,31 @@ class Delimited:
 
         def feed() -> Iterator[str]:
             nonlocal at
-            while line := lines[at] if at < len(lines) else file.readline():
+            while line := f"{lines[at]}\n" if at < len(lines) else _not_binary(file.readline()):
                 at += 1
                 yield line
 
         # What is left are rows with a separator, a quote or a line break inside a cell.
         reader = _strict(feed(), separator)
-        packed: dict[int, str] = {}
+        mended: dict[int, str] = {}
         continued: list[int] = []
         swap = str.maketrans(separator + ESCAPE, ESCAPE + separator)
         for start in starts:
             if start >= at:
                 at = start
                 try:
-                    packed[start] = ESCAPE.join(next(reader)).translate(swap)
+                    mended[start] = ESCAPE.join(next(reader)).translate(swap)
                 except csv.Error:
                     raise self._unbalanced(row + start - len(continued)) from None
                 continued += range(start + 1, min(at, len(lines)))
-        if packed:
-            records = records.scatter(list(packed), list(packed.values()))
+        if mended:
+            records = records.scatter(list(mended), list(mended.values()))
         return records.scatter(continued, None).drop_nulls() if continued else records
 
     def _top(self, file: TextIO) -> tuple[list[str], str]:
         """Read the lines that may hold the header, and list the separators to try."""
         lines = [file.readline().removeprefix("\ufeff"), *islice(file, header.MAX_HEADER_ROW)]
-        if any("\0" in line for line in lines):
-            raise UnicodeError
+        _not_binary("".join(lines))
         if hint := SEPARATOR_HINT.fullmatch(lines[0]):
             return lines[1:], hint[1]  # Excel hides this line, so it is not a row
         return lines, SEPARATORS
@@ -160,6 +163,12 @@ class Delimited:
             f"{self.path}, row {row}: a quote is unbalanced. End a quoted cell with a quote right "
             'before the separator, and write a quote inside it twice ("").'
         )
+
+
+def _not_binary(text: str) -> str:
+    if "\0" in text:
+        raise UnicodeError
+    return text
 
 
 def _strict(lines: Iterator[str], separator: str) -> Iterator[list[str]]:

@@ -8,7 +8,6 @@ from mosaic_client.tables import limits
 from mosaic_client.tables.delimited import Delimited
 from mosaic_client.tables.parquet import Parquet
 from mosaic_client.tables.source import Source
-from mosaic_client.tables.workbook import Workbook
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading
 
@@ -33,6 +32,8 @@ def opened(path: Path, reading: Reading) -> Iterator[Source]:
         if suffix == ".parquet":
             yield Parquet(path, reading)
         elif suffix in WORKBOOKS:
+            from mosaic_client.tables.workbook import Workbook  # few sites need fastexcel
+
             yield Workbook(path, reading)
         else:
             yield Delimited(path, reading)

@@ -47,8 +47,8 @@ def find_row(records: Iterable[Sequence[str]], reading: Reading) -> int | None:
         if not keys.isdisjoint(filled):
             # A cell may read ID (Idaho) in a table whose real header has no id.
             full = [width >= len(filled) > 1 for width in widths[-3:]]
-            has_number = any(map(NUMBER.fullmatch, filled))
-            is_data = full[-1:] == [True] and (has_number or full == [True] * 3)
+            numbers = map(NUMBER.fullmatch, filled)
+            is_data = full[-1:] == [True] and (any(numbers) or full == [True] * 3)
             return None if is_data else len(widths) + 1
         widths.append(len(filled))
     return None

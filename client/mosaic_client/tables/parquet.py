@@ -26,7 +26,7 @@ class Frame:
         return [_spell(self.columns[at]).fill_null("").str.strip_chars() for at in columns]
 
     def plain(self, columns: Sequence[int], missing: Collection[str]) -> dict[int, pl.Series]:
-        codes = spelling.missing_codes(missing).to_numpy()
+        codes = spelling.missing_codes(tuple(missing))
         found = {}
         for at in columns:
             column = self.columns[at]

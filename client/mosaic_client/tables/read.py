@@ -1,5 +1,6 @@
 """From a file to checked ids and typed columns."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from mosaic_shared.study.settings import Reading
 
 SUMMARY_IDS = ("total", "totals", "grand total", "sum", "mean", "average")
 ROUNDED_ID = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
+WHOLE_ID = r"^(?:0|[1-9]\d*)[.,]0+$"
 VERBATIM = ("text", "path")
 MAX_FAULTS = 20
 MAX_NAMED = 3
@@ -51,7 +53,7 @@ def read_table(
         body = source.body([header.key, *wanted])
     body, ids = _subjects(body, header, wanted, reading)
     remarks = list(body.notes)
-    if len(ids) and ids.str.contains(r"^(?:0|[1-9]\d*)[.,]0+$").all():
+    if len(ids) and re.match(WHOLE_ID, ids[0]) and ids.str.contains(WHOLE_ID).all():
         ids = ids.str.replace(r"[.,]0+$", "")
         remarks.append("every id ends in .0, and was read as a whole number")
 
@@ -70,7 +72,7 @@ def read_table(
     tidied = tidy_levels(levels)
     found = plain | strings | tidied | typed.numbers
 
-    cells = pl.DataFrame({name: found[name] for name in names} or None, height=len(ids))
+    cells = pl.DataFrame([found[name].alias(name) for name in names] or None, height=len(ids))
     remarks += _notes(header, typed.converted | {SPACES: list(tidied)})
     notes = tuple(f"{path}: {remark}." for remark in remarks)
     dated = frozenset(typed.converted.get(DATES, ()))
@@ -146,16 +148,17 @@ def _notes(header: Header, converted: Mapping[str, list[str]]) -> Iterator[str]:
 
 def _id_faults(table: Table, header: Header, repeated_ids: bool) -> Iterator[tuple[int, str]]:
     ids = table.ids
-    if (index := ids.index_of("")) is not None:
+    lower = ids.str.to_lowercase()
+    for index in spelling.first(ids == ""):
         yield index, "the id is empty. Fill it in, or remove the row."
-    for index in ids.str.to_lowercase().is_in(["id", header.key_name.lower()]).arg_true().head(1):
+    for index in spelling.first((lower == "id") | (lower == header.key_name.lower())):
         yield index, "this row repeats the header. Remove it."
     if len(ids) and ids[-1].lower().rstrip(":") in SUMMARY_IDS:
         yield -1, "this row is a summary, not a subject. Remove it."
-    for index in ids.str.contains(ROUNDED_ID).arg_true().head(1):
+    for index in spelling.first(ids.str.contains(ROUNDED_ID)):
         yield index, "a spreadsheet has rounded this id. Export the ids again, as text."
-    if not repeated_ids:
-        for index in (~ids.is_first_distinct() & (ids != "")).arg_true().head(1):
+    if not repeated_ids and ids.n_unique() < len(ids):
+        for index in spelling.first(~ids.is_first_distinct() & (ids != "")):
             first = table.rows.filter(ids == ids[index])[0]
             yield index, f"this id is also in row {first}. Keep one row for each id."
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
 from typing import Literal
 
 import polars as pl
@@ -30,25 +31,29 @@ ORDINAL = r"(?i)^\d+(?:st|nd|rd|th)\b"
 PLACEHOLDER = r"^(?:[?.–—-]+|#.*[!?])$"
 
 
-def missing_codes(spellings: Collection[str]) -> pl.Series:
+@cache
+def missing_codes(spellings: tuple[str, ...]) -> tuple[float, ...]:
     """List the spellings of a missing cell that are numbers."""
     words = pl.Series(list(spellings), dtype=pl.String).str.strip_chars()
-    return _floats(words).drop_nulls().drop_nans()
+    return tuple(_floats(words).drop_nulls().drop_nans())
 
 
 def blank_missing(cells: pl.Series, spellings: Collection[str]) -> pl.Series:
     """Set empty and missing cells to null. A code such as -999 also covers -999.0."""
     words = "|".join(pl.escape_regex(word.strip()) for word in spellings)
     missing = cells.str.contains(f"(?i)^(?:{words})?$")
-    if len(codes := missing_codes(spellings)):
+    if codes := missing_codes(tuple(spellings)):
         values = _floats(cells.str.replace(",", ".", literal=True))
-        missing |= values.is_in(codes.implode()).fill_null(False)
+        missing |= values.is_in(codes).fill_null(False)
     return cells.set(missing, None)
 
 
 def proves(cells: pl.Series, mark: str) -> bool:
     """Tell whether some cell has `mark` where it cannot be a thousands separator."""
-    marked = cells.filter(cells.str.contains(mark, literal=True)).str.replace(BOUND, "")
+    marked = cells.filter(cells.str.contains(mark, literal=True))
+    if marked.is_empty():
+        return False
+    marked = marked.str.replace(BOUND, "")
     after_groups = rf"^[+−-]?\d{{1,3}}(?:[{OTHER_MARK[mark]}{GAP}]\d{{3}})+[{mark}]\d+$"
     alone = marked.str.contains(DECIMAL) & ~marked.str.contains(GROUPED)
     return alone.any() or marked.str.contains(after_groups).any()
@@ -91,6 +96,11 @@ def parse(cells: pl.Series, mark: DecimalMark) -> pl.Series:
     if mark == ",":
         swaps[","] = "."
     return _floats(cells.str.replace_many(swaps))
+
+
+def first(mask: pl.Series) -> list[int]:
+    """List the first marked index, if there is one."""
+    return mask.arg_true().head(1).to_list() if mask.any() else []
 
 
 def is_bad(cells: pl.Series, values: pl.Series) -> pl.Series:

@@ -33,9 +33,12 @@ class Table:
         cells = self.cells[column]
         if cells.dtype == pl.Float64:
             return cells
+        values = spelling.parse(cells, self.decimal_mark)
+        if np.isfinite(values.to_numpy()).sum() == cells.count():
+            return values
         cells = spelling.ungroup(spelling.narrow(cells), self.decimal_mark)
         values = spelling.parse(cells, self.decimal_mark)
-        for index in spelling.is_bad(cells, values).arg_true().head(1):
+        for index in spelling.first(spelling.is_bad(cells, values)):
             raise self.error(column, index, f"{spelling.explain(cells[index])}.")
         return values
 

@@ -11,7 +11,8 @@ import fastexcel
 import polars as pl
 
 from mosaic_client.tables import header, limits
-from mosaic_client.tables.grid import ESCAPE, Grid, rectangle
+from mosaic_client.tables.block import BLOCK_CELLS, ESCAPE, packed
+from mosaic_client.tables.grid import Grid, rectangle
 from mosaic_shared.errors import DataError
 from mosaic_shared.study.settings import Reading
 
@@ -44,7 +45,8 @@ class Workbook:
         cells = pl.DataFrame([_exact(*pair) for pair in zip(self.text, numbers, strict=True)])
         safe = pl.all().fill_null("").str.replace_all("\t", ESCAPE, literal=True)
         records = cells.slice(self.header.row).select(pl.concat_str(safe, separator="\t"))
-        grid = rectangle(self.path, records.to_series(), self.header, "\t", self.header.row + 1)
+        parts = records.iter_slices(1 + BLOCK_CELLS // cells.width)
+        grid = rectangle(self.path, (packed(part.to_series()) for part in parts), self.header, "\t")
         with self._reading():
             return replace(grid, notes=(ERRORS,)) if _has_errors(self.path) else grid
 
