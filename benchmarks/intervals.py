@@ -6,13 +6,15 @@ from collections import defaultdict
 import numpy as np
 
 from mosaic_shared.arrays import Array
-from mosaic_shared.evaluation.metrics import HEADINGS, Interval
+from mosaic_shared.evaluation.blur import Blur
+from mosaic_shared.evaluation.metrics import HEADINGS, Interval, Performance
+from mosaic_shared.evaluation.ranking import RANKED, Ranking, RankSums
 from mosaic_shared.evaluation.scored import Scored, Yardstick
 from mosaic_shared.evaluation.tally import Contrast
 from mosaic_shared.evaluation.totals import Cells, ModelSums
 from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.protocol.statistics import add
-from mosaic_shared.study.settings import FamilyName
+from mosaic_shared.study.settings import FamilyName, Privacy
 
 FAMILIES: tuple[FamilyName, ...] = ("binomial", "gaussian", "poisson", "multiclass", "survival")
 DESIGNS = ((100, 1), (500, 1), (100, 4), (500, 4))  # patients, and rows for each
@@ -51,13 +53,27 @@ def draw(
     return Scored(yardstick, target[patient], score, time[patient], patient, expected), other
 
 
+def performance(sites: list[Scored], least: int) -> Performance:
+    """As a study would find it, with outcomes blurred in runs of `least`, but no figure hidden."""
+    yardstick, ranking = sites[0].yardstick, Ranking()
+    ranked = yardstick.outcome.family_name in RANKED
+    parts = []
+    for each in sites:
+        places = [0 * each.patient]
+        blur = Blur.of([each], places, least) if ranked and least > 1 else None
+        parts.append((each, NO_CELLS.members(places), blur))
+    if ranked:
+        ranking = add(RankSums.of(*part) for part in parts).pooled(1)
+    sums = add(ModelSums.of(each, rows, least, ranking, blur) for each, rows, blur in parts)
+    return sums.performance(yardstick, NO_CELLS, ranking, {}, 1)
+
+
 def figures(
     family: FamilyName, patients: int, repeats: int, rng: np.random.Generator
 ) -> dict[str, tuple[float, Interval]]:
     sites = [draw(family, patients // SITES, repeats, rng) for _ in range(SITES)]
     yardstick = sites[0][0].yardstick
-    sums = add(ModelSums.of(each, NO_CELLS, [0 * each.patient], 1) for each, _ in sites)
-    overall = sums.performance(yardstick, NO_CELLS, {}, 1).overall
+    overall = performance([each for each, _ in sites], Privacy().min_count).overall
     found = {name: (getattr(overall, name), ends) for name, ends in overall.intervals.items()}
     paired = add(Contrast.of(*each) for each in sites).comparison(yardstick)
     if paired.difference is not None and paired.interval:

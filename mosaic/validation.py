@@ -22,6 +22,7 @@ from mosaic_server.report import write_report
 from mosaic_server.results import CodeRanks, Results, versions
 from mosaic_shared.arrays import Mask
 from mosaic_shared.errors import DataError, MosaicError, SettingsError
+from mosaic_shared.evaluation.ranking import RANKED, Ranking
 from mosaic_shared.files import STAGE_PREFIX, settle
 from mosaic_shared.model.model import Model
 from mosaic_shared.model.store import load_model
@@ -115,9 +116,12 @@ def _results(tested: Evaluation, cohort: Cohort, site: str, notes: list[str]) ->
         tested.common_levels(),
     )
     cells = cells_of(model, patterns, {site: own})
-    found = findings(
-        model, tested.calibrated.yardstick, cells, tested.sums(cells), {site: own}, least
-    )
+    parted = tested.parted(cells, blurred=False)
+    rankings: tuple[Ranking, ...] = (Ranking(), Ranking())
+    if outcome.family_name in RANKED:
+        rankings = tuple(each.pooled(least) for each in tested.rank_sums(parted))
+    sums, yardstick = tested.sums(parted, rankings), tested.calibrated.yardstick
+    found = findings(model, yardstick, cells, rankings, sums, {site: own}, least)
     removed = [rule.subjects * (rule.patients >= least) for rule in cohort.ineligible]
     layout = model.first_stage.design.representation.layout
     return Results(

@@ -14,6 +14,7 @@ from mosaic_client.workspace import Workspace
 from mosaic_shared.arrays import Array, Indices
 from mosaic_shared.errors import ProtocolError
 from mosaic_shared.evaluation.metrics import Metrics
+from mosaic_shared.evaluation.ranking import RankSums
 from mosaic_shared.evaluation.totals import EvaluationSums
 from mosaic_shared.method.curvature import Curvature
 from mosaic_shared.method.distributions import PowerSums
@@ -190,11 +191,11 @@ def _calibrate(query: queries.Calibrate, site: Workspace) -> SiteResults:
         return SiteResults(site.limits.share_metrics)
     model = calibrated(query.model, site.training(query.model))
     site.folder.keep_model(model, site.run)
+    test, rows = site.evaluation(query.training_rows, model), site.coarsened.rows
     write_figures(query, site)
     if not site.limits.share_metrics:
         site.withheld.append("the site's own test metrics: not shared")
         return SiteResults()
-    test, rows = site.evaluation(query.training_rows), site.coarsened.rows
     if reason := _reason_to_withhold(test.rows, site):
         first = own = Metrics(note=reason)
     else:
@@ -225,9 +226,18 @@ def _reason_to_withhold(test: Rows, site: Workspace) -> str | None:
 
 
 @answer.register
+def _rank_scores(query: queries.RankScores, site: Workspace) -> tuple[RankSums, ...]:
+    test = site.evaluation(query.yardstick.training_rows)
+    if reason := _reason_to_withhold(test.rows, site):
+        site.withheld.append(f"all test rows: {reason}")
+        return query.zeros()
+    return test.rank_sums(site.parted(test, query.cells))
+
+
+@answer.register
 def _evaluate(query: queries.Evaluate, site: Workspace) -> EvaluationSums:
     test = site.evaluation(query.yardstick.training_rows)
     if reason := _reason_to_withhold(test.rows, site):
         site.withheld.append(f"all test rows: {reason}")
         return query.zeros()
-    return test.sums(query.cells)
+    return test.sums(site.parted(test, query.cells), query.rankings)

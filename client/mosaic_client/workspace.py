@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mosaic_client.disclosure import Disclosure, rows_digest
-from mosaic_client.evaluation import Evaluation
+from mosaic_client.evaluation import Evaluation, Parted
 from mosaic_client.folder import SiteFolder
 from mosaic_client.policy import Policy
 from mosaic_client.releases import Release
 from mosaic_shared.arrays import Array, Indices
+from mosaic_shared.evaluation.totals import Cells
 from mosaic_shared.files import write_atomically
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.features import schema_of
@@ -80,17 +81,20 @@ class Workspace(Disclosure):
         """`shareable`, for after the rounds that fit the model."""
         return self.coarse_coding.recode(self.coarsened.rows, model.schema, model.projections)
 
-    def evaluation(self, training_rows: int) -> Evaluation:
-        """The site's own saved model on its test rows."""
+    def evaluation(self, training_rows: int, saved: Model | None = None) -> Evaluation:
+        """The site's own saved model on its test rows. Pass it as `saved` to spare reading it."""
 
         def build() -> Evaluation:
-            model, cohort = load_model(self.folder.model), self.cohort
+            model, cohort = saved or load_model(self.folder.model), self.cohort
             rows = model.outcome.labelled(
                 cohort.coding.recode(cohort.test, model.schema, model.projections)
             )
             return Evaluation(model, rows, cohort.annotations, self.limits.min_count, training_rows)
 
         return self._keep("evaluation", training_rows, build)
+
+    def parted(self, test: Evaluation, cells: Cells) -> Parted:
+        return self._keep("parted", cells, lambda: test.parted(cells, blurred=True))
 
     def design_matrices(self, design: Design, outcome: Outcome) -> Iterator[tuple[Rows, Array]]:
         """The labelled shareable rows in chunks, each with its matrix."""

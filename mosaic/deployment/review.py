@@ -33,8 +33,9 @@ NEURAL = (queries.EncoderLosses, queries.EncoderUpdate, queries.CodeMoments)
 FIRST_STAGE = (queries.Curvatures, queries.ResidualNoise)
 PRIVATE_SURVEY = (private_queries.PrivateCounts, private_queries.PrivateMoments)
 PRIVATE_FIRST_STAGE = (private_queries.PrivateGram, private_queries.PrivateGradient)
-HISTOGRAM_RISK = (
-    "Someone who knows a test patient's whole row may read their outcome from the score histogram."
+SMALL_GROUP_RISK = (
+    "In a pattern or subgroup with few test patients or few events over all sites, someone who "
+    "knows a patient's whole row may work out their outcome."
 )
 
 
@@ -86,6 +87,8 @@ def dry_run(hospital: Hospital, study: Study, share_metrics: bool | None) -> Dis
     for query in asked:
         say(f"  For {query.purpose}")
     if site.limits.share_metrics:
+        if site.description().family == "binomial" or study.settings.event:
+            say(f"  For {queries.RankScores.purpose}, with outcomes pooled in runs of min_count")
         say(f"  For {queries.Evaluate.purpose}: over the test rows, if the site shares its metrics")
     say("\nKept here", "bold")
     metrics = () if site.limits.share_metrics else ("all metrics and sums of the test rows",)
@@ -144,7 +147,7 @@ def _show_private(hospital: Hospital, study: Study, site: Disclosure) -> None:
 def metrics_question(settings: Settings) -> str:
     if settings.privacy.epsilon:
         return "Add this site's test patients to the noisy evaluation, within the same ε?"
-    return f"{HISTOGRAM_RISK}\nShare this site's metrics with the consortium?"
+    return f"{SMALL_GROUP_RISK}\nShare this site's metrics with the consortium?"
 
 
 def show_rerun_risks(hospital: Hospital, study: Study, site: Disclosure) -> list[str]:
@@ -163,7 +166,7 @@ def _show_metrics(settings: Settings, *, answered: bool) -> None:
     for subgroup in settings.subgroups:
         say(f"  Which levels of the subgroup {subgroup!r} are common among its test rows")
     if answered:  # otherwise the question says it
-        say(f"  {HISTOGRAM_RISK}")
+        say(f"  {SMALL_GROUP_RISK}")
 
 
 def _weaknesses(study: Study, limits: Privacy) -> list[str]:

@@ -19,7 +19,7 @@ def safe_places(ways: list[Way], patient: Indices, least: int) -> list[Indices]:
             merge_small_cells(np.where(aside[patient], rest, place), rest, patient, least)
             for place, rest in ways
         ]
-        exposed = _singled_out(places, patient)
+        exposed = singled_out(places, patient)
         if not exposed.any() or aside.all():
             return places
         if (exposed & ~aside).any():
@@ -28,11 +28,18 @@ def safe_places(ways: list[Way], patient: Indices, least: int) -> list[Indices]:
             aside[np.flatnonzero(~aside)[: least - 1]] = True
 
 
-def _singled_out(places: list[Indices], patient: Indices) -> Mask:
-    """A combination of cells can be one patient's only if that patient's leverage reaches 1."""
-    kind = np.zeros(len(patient), np.int64)
+def finest_cells(places: list[Indices]) -> Indices:
+    """Numbers from 0, the same for rows that no way of parting tells apart."""
+    kind = np.zeros(len(places[0]), np.int64)
     for place in places:
-        _, first, kind = np.unique(kind * (place.max() + 1) + place, True, True)
+        kind = np.unique(kind * (place.max() + 1) + place, return_inverse=True)[1]
+    return kind
+
+
+def singled_out(places: list[Indices], patient: Indices) -> Mask:
+    """A combination of cells can be one patient's only if that patient's leverage reaches 1."""
+    kind, patient = finest_cells(places), np.unique(patient, return_inverse=True)[1]
+    first = np.unique(kind, return_index=True)[1]
     cells = np.hstack([place[first, None] == np.unique(place) for place in places]).astype(float)
     inverse = np.linalg.pinv(cells.T * np.bincount(kind) @ cells, 1e-10, hermitian=True)
     return np.bincount(patient, (cells @ inverse * cells).sum(axis=1)[kind]) > 1 - 1e-6

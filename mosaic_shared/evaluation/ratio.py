@@ -23,8 +23,12 @@ class Ratio(Record, frozen=True):
     @classmethod
     def of(cls, patient: Indices, top: Array, bottom: Array | None = None) -> "Ratio":
         """`patient` counts from 0. Without `bottom`, this is a mean over rows."""
-        t, w = np.bincount(patient, top), np.bincount(patient, bottom).astype(float)
-        return cls(Wide.of(np.array([t.sum(), w.sum(), t @ t, t @ w, w @ w], dtype=float)))
+        t, w = (np.bincount(patient, each).astype(float) for each in (top, bottom))
+        return cls(Wide.of(ratio_sums(t, w)))
+
+    def __getitem__(self, index: int) -> "Ratio":
+        """One of several ratios that are stacked."""
+        return Ratio(Wide(self.wide.units[index], self.wide.rest[index]))
 
     @property
     def sums(self) -> Array:
@@ -45,6 +49,11 @@ class Ratio(Record, frozen=True):
         return float((1 + of_pairs) * np.sqrt(squares / max(1 - ww / w**2, 0.25)) / w)
 
 
+def ratio_sums(t: Array, w: Array) -> Array:
+    """Over the last axis, which has one place a patient."""
+    return np.array([t, w, t * t, t * w, w * w], dtype=float).sum(axis=-1).T
+
+
 def normal(value: float, error: float) -> Interval:
     return value - Z * error, value + Z * error
 
@@ -53,6 +62,14 @@ def positive(value: float, error: float) -> Interval:
     """Even on the log scale, as losses are skewed."""
     factor = float(np.exp(min(Z * error / value, 20))) if value > 0 else 1.0
     return value / factor, value * factor
+
+
+def corrected(value: float, blurred: float, error: float, count: float) -> tuple[float, Interval]:
+    """A proportion, with Wilson's interval for the sample size that a blurred estimate implies."""
+    value = min(max(value, 0), 1)
+    if 0 < blurred < 1:
+        error *= (value * (1 - value) / (blurred * (1 - blurred))) ** 0.5
+    return value, proportion(value, error, count)
 
 
 def proportion(value: float, error: float, count: float) -> Interval:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mosaic_shared.arrays import Array, Indices
+from mosaic_shared.evaluation.blur import Blur
 from mosaic_shared.evaluation.metrics import Curve
 from mosaic_shared.evaluation.ratio import Z
 from mosaic_shared.evaluation.scored import Scored
@@ -13,7 +14,7 @@ GROUPS_A_SITE = 40
 POINTS = 10
 
 
-def reliability_sums(scored: Scored, least: int) -> Array:
+def reliability_sums(scored: Scored, least: int, blur: Blur | None) -> Array:
     """For each bin: the rows, and the sums of predicted, observed and squared residuals."""
     key, predicted, observed = scored.score, scored.mean, scored.target
     if observed.ndim > 1:
@@ -21,10 +22,18 @@ def reliability_sums(scored: Scored, least: int) -> Array:
         key, observed = 16 * predicted - 8, observed[np.arange(len(best)), best]
     elif scored.expected is not None:
         predicted = scored.expected
+    squares = (observed - predicted) ** 2
+    if blur and scored.expected is None:
+        observed, squares = blur.share, blur.share * (1 - 2 * predicted) + predicted**2
+    elif blur:
+        # Survival's prediction holds the row's own time, so it is blurred too.
+        exposure = blur.mixed(observed, predicted / np.maximum(scored.mean, 1e-300))
+        observed, predicted = blur.share, blur.fitted(scored.mean * exposure, predicted)
+        squares = blur.fitted(observed, squares)
     group = _groups(key, scored.patient, least)
     middle = np.bincount(group, key) / np.maximum(np.bincount(group), 1)
     place = np.searchsorted(EDGES, middle)[group]
-    columns = (np.ones(len(key)), predicted, observed, (observed - predicted) ** 2)
+    columns = (np.ones(len(key)), predicted, observed, squares)
     return np.array([np.bincount(place, each, len(EDGES) + 1) for each in columns], dtype=float)
 
 

@@ -58,6 +58,10 @@ class Scored:
     def __len__(self) -> int:
         return len(self.target)
 
+    @property
+    def binary(self) -> bool:
+        return self.yardstick.outcome.family_name == "binomial"
+
     def take(self, which: Mask) -> "Scored":
         arrays = (self.target[which], self.score[which], self.time[which], self.patient[which])
         return Scored(
@@ -73,6 +77,14 @@ class Scored:
 
     def ratio(self, top: Array, bottom: Array | None = None) -> Ratio:
         return Ratio.of(self._patient_places, top, bottom)
+
+    def by_patient(self, values: Array) -> Array:
+        """Add up each patient's rows, along the last axis."""
+        order = np.argsort(self.patient)
+        firsts = np.unique(self.patient[order], return_index=True)[1]
+        return (
+            values if len(firsts) == len(self) else np.add.reduceat(values[..., order], firsts, -1)
+        )
 
     def parts(self, metric: str) -> Parts:
         target, ones = self.target, np.ones(len(self))

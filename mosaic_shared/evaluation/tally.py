@@ -4,9 +4,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array
-from mosaic_shared.evaluation.histogram import Histogram, score_histogram, tied_scores
+from mosaic_shared.evaluation.histogram import Histogram, ScoreCounts
 from mosaic_shared.evaluation.metrics import Comparison, Interval, Metrics
-from mosaic_shared.evaluation.ratio import Ratio, normal, positive, proportion
+from mosaic_shared.evaluation.ratio import Ratio, normal, positive, proportion, ratio_sums
 from mosaic_shared.evaluation.scored import OF_PAIRS, RATIOS, Scored, Yardstick
 from mosaic_shared.evaluation.wide import Wide
 from mosaic_shared.records import Record
@@ -15,59 +15,65 @@ Figures = dict[str, tuple[float, Interval]]
 
 
 class Tally(Record, frozen=True):
-    target: Ratio  # its mean; unused for classes
-    ratios: tuple[Ratio, ...]  # those of `RATIOS`
-    scores: Array  # a binary outcome's histogram
-    ties: Wide  # among those scores
-    repeats: Ratio  # of the residuals to their squares
+    ratios: Ratio  # stacked, as by `row_parts`
+    corrections: Array  # to what a binary outcome's blurred histogram gives
 
     @classmethod
-    def of(cls, scored: Scored) -> "Tally":
-        family, target = scored.yardstick.outcome.family_name, scored.target
-        binary, nothing = family == "binomial", np.zeros(len(scored))
-        return cls(
-            scored.ratio(target if target.ndim == 1 else nothing),
-            tuple(scored.ratio(*scored.parts(metric)) for metric in RATIOS[family]),
-            score_histogram(target, scored.score) if binary else np.zeros(0),
-            Wide.of(tied_scores(scored.score) if binary else np.zeros(0)),
-            _repeats(scored),
-        )
+    def of(cls, scored: Scored, parts: Array, corrections: Array | None = None) -> "Tally":
+        t, w = scored.by_patient(parts)
+        none = np.zeros(3 * scored.binary)
+        return cls(Ratio(Wide.of(ratio_sums(t, w))), none if corrections is None else corrections)
+
+    @property
+    def target(self) -> Ratio:
+        return self.ratios[0]
 
     @property
     def rows(self) -> int:
         return round(self.target.sums[1])
 
     @property
+    def events(self) -> int:
+        return round(self.target.sums[0])
+
+    @property
     def inflation(self) -> float:
         """Residuals that agree within a patient widen every interval read from a histogram."""
-        _, by_row, by_patient, *_ = self.repeats.sums
+        _, by_row, by_patient, *_ = self.ratios[1].sums
         return float(max(by_patient / max(by_row, 1e-9), 1) ** 0.5)
 
-    def histogram(self) -> Histogram:
-        exact, binned = self.ties.values
-        return Histogram.of(self.scores, self.inflation, exact / max(binned, 1))
-
-    def metrics(self, yardstick: Yardstick, least: int = 1) -> Metrics:
+    def metrics(self, yardstick: Yardstick, least: int, histogram: Histogram | None) -> Metrics:
         family, rows = yardstick.outcome.family_name, self.rows
         if not rows:
             return Metrics(note="no test rows" if least == 1 else "no test rows to share")
-        events = round(self.target.sums[0]) if family in ("binomial", "survival") else None
+        events = self.events if family in ("binomial", "survival") else None
         if reason := too_few(family, rows, events or 0, least):
             return Metrics(rows, note=reason)
-        ratios = dict(zip(RATIOS[family], self.ratios, strict=True))
+        ratios = {metric: self.ratios[2 + place] for place, metric in enumerate(RATIOS[family])}
         figures: Figures = {
             metric: self._figure(metric, ratio, yardstick)
             for metric, ratio in ratios.items()
             if ratio.defined
         }
         note = None
-        if family == "binomial" and 0 < (events or 0) < rows:
-            figures |= _from_scores(self.histogram())
+        if histogram and 0 < (events or 0) < rows:
+            figures |= self._from_scores(histogram)
         elif family == "gaussian" and not np.isfinite(figures.get("r2", [np.nan])[0]):
             figures, note = {"mse": figures["mse"]}, "the outcome is constant"
         elif yardstick.primary not in figures:
             note = "one class only" if family == "binomial" else "no events"
         return with_figures(Metrics(rows, events, note=note), figures)
+
+    def _from_scores(self, histogram: Histogram) -> Figures:
+        area, precision, logits = self.corrections
+        inflation = self.inflation
+        figures = {
+            "auroc": histogram.auroc(area, inflation),
+            "auprc": histogram.auprc(precision, inflation),
+            "calibration_slope": histogram.calibration(logits, inflation, slope=True),
+            "calibration_intercept": histogram.calibration(logits, inflation, slope=False),
+        }
+        return {name: figure for name, figure in figures.items() if figure}
 
     def _figure(self, metric: str, ratio: Ratio, yardstick: Yardstick) -> tuple[float, Interval]:
         value, error = ratio.value, ratio.error(of_pairs=metric in OF_PAIRS)
@@ -85,11 +91,27 @@ class Tally(Record, frozen=True):
         return value * unit, positive(value * unit, error * unit)
 
 
-def _repeats(scored: Scored) -> Ratio:
-    residual = np.zeros(len(scored))
+def local_metrics(scored: Scored) -> Metrics:
+    """Of rows that are all in one place, so that nothing is blurred."""
+    histogram = None
+    if scored.binary:
+        histogram = Histogram.of(ScoreCounts.of(scored.score, scored.target, scored.target))
+    return Tally.of(scored, row_parts(scored)).metrics(scored.yardstick, 1, histogram)
+
+
+def row_parts(scored: Scored) -> Array:
+    """Each row's part above and below the line of each ratio, shape (2, ratios, rows).
+
+    The ratios are the target's mean, the residuals over their squares, then those of `RATIOS`.
+    """
+    target = residual = np.zeros(len(scored))
+    if scored.target.ndim == 1:
+        target = scored.target
     if scored.yardstick.primary in OF_PAIRS:
-        residual = scored.target - (scored.mean if scored.expected is None else scored.expected)
-    return scored.ratio(residual, residual**2)
+        residual = target - (scored.mean if scored.expected is None else scored.expected)
+    metrics = map(scored.parts, RATIOS[scored.yardstick.outcome.family_name])
+    parts = [(target, np.ones(len(scored))), (residual, residual**2), *metrics]
+    return np.array(parts, dtype=float).swapaxes(0, 1)
 
 
 def too_few(family: str, rows: int, events: int, least: int) -> str | None:
@@ -104,16 +126,6 @@ def with_figures(metrics: Metrics, figures: Figures) -> Metrics:
     values = {name: float(value) for name, (value, _) in figures.items()}
     intervals = {name: (float(low), float(high)) for name, (_, (low, high)) in figures.items()}
     return replace(metrics, intervals=metrics.intervals | intervals, **values)
-
-
-def _from_scores(histogram: Histogram) -> Figures:
-    figures = {
-        "auroc": histogram.auroc(),
-        "auprc": histogram.auprc(),
-        "calibration_slope": histogram.calibration(slope=True),
-        "calibration_intercept": histogram.calibration(slope=False),
-    }
-    return {name: figure for name, figure in figures.items() if figure}
 
 
 class Contrast(Record, frozen=True):

@@ -1,20 +1,19 @@
 """All that a site adds to an evaluation, and one model's `Performance` from the total."""
 
+from itertools import islice
+
 import numpy as np
 
 from mosaic_shared.arrays import Array, Indices, Mask
+from mosaic_shared.evaluation.blur import Blur
 from mosaic_shared.evaluation.heterogeneity import heterogeneity
 from mosaic_shared.evaluation.metrics import Curve, Metrics, Performance
-from mosaic_shared.evaluation.ratio import positive, proportion
+from mosaic_shared.evaluation.ranking import Ranking
+from mosaic_shared.evaluation.ratio import corrected, positive, proportion
 from mosaic_shared.evaluation.reliability import reliability_curve, reliability_sums
 from mosaic_shared.evaluation.scored import Scored, Yardstick
-from mosaic_shared.evaluation.survival import (
-    pooled_concordance,
-    survival_curves,
-    tied_pairs,
-    time_histogram,
-)
-from mosaic_shared.evaluation.tally import Contrast, Tally, with_figures
+from mosaic_shared.evaluation.survival import TimeCounts, survival_curves
+from mosaic_shared.evaluation.tally import Contrast, Tally, row_parts, with_figures
 from mosaic_shared.evaluation.wide import Wide
 from mosaic_shared.records import Record
 
@@ -32,78 +31,110 @@ class Cells(Record, frozen=True):
     def sizes(self) -> list[int]:
         return [len(self.patterns) + 1, *(len(levels) + 1 for levels in self.subgroups.values())]
 
+    def members(self, places: list[Indices]) -> list[Mask]:
+        """All rows, then each cell's. `places` gives each row's cell, for each way of parting."""
+        ways = zip(places, self.sizes, strict=True)
+        cells = [place == cell for place, size in ways for cell in range(size)]
+        return [np.ones(len(places[0]), bool), *cells]
+
+    def nobody(self) -> list[Mask]:
+        return [np.zeros(0, bool)] * (1 + sum(self.sizes))
+
 
 class ModelSums(Record, frozen=True):
-    overall: Tally
-    parted: tuple[tuple[Tally, ...], ...]  # by pattern, then by each subgroup
+    tallies: tuple[Tally, ...]  # in the order of `Cells.members`
     reliability: Wide
-    detail: Array  # survival's histogram; for classes, each one's rows and those predicted right
-    ties: Wide  # survival's
+    recall: Array  # for classes: each one's rows, and those predicted right
+    correction: float  # to the C-index of survival's blurred histogram
 
     @classmethod
-    def of(cls, scored: Scored, cells: Cells, places: list[Indices], least: int) -> "ModelSums":
-        """`places` gives each row's cell, for each way of parting."""
-        nobody, family = (
-            Tally.of(Scored.none(scored.yardstick)),
-            scored.yardstick.outcome.family_name,
-        )
-        parted = tuple(
-            tuple(Tally.of(scored.take(place == c)) if c in place else nobody for c in range(size))
-            for place, size in zip(places, cells.sizes, strict=True)
-        )
-        detail: Array = np.zeros(0)
-        ties: Array = np.zeros(0)
-        if family == "survival":
-            detail, ties = time_histogram(scored), tied_pairs(scored)
-        elif family == "multiclass":
+    def of(
+        cls, scored: Scored, members: list[Mask], least: int, ranking: Ranking, blur: Blur | None
+    ) -> "ModelSums":
+        nothing, family = Scored.none(scored.yardstick), scored.yardstick.outcome.family_name
+        nobody, whole = Tally.of(nothing, row_parts(nothing)), row_parts(scored)
+
+        def tally(cell: int, rows: Mask) -> Tally:
+            if not rows.any():
+                return nobody
+            own, histogram, corrections = scored.take(rows), ranking.histogram(cell), None
+            # A row's pairs depend on who else is in its cell.
+            parts = row_parts(own) if family == "survival" and not rows.all() else whole[..., rows]
+            if scored.binary and not histogram:
+                parts[:, 1:] = 0  # it shows no metric, and its losses would locate its few events
+            elif histogram and blur and 0 < histogram.total < histogram.rows.sum():
+                blurred_by = blur.share[rows] - own.target
+                corrections = histogram.corrections(own.score, blurred_by, ranking.step)
+            return Tally.of(own, parts, corrections)
+
+        recall: Array = np.zeros(0)
+        if family == "multiclass":
             right, _ = scored.parts("accuracy")
-            detail = np.stack([scored.target.sum(axis=0), right @ scored.target])
-        reliability = Wide.of(reliability_sums(scored, least))
-        return cls(Tally.of(scored), parted, reliability, detail, Wide.of(ties))
+            recall = np.stack([scored.target.sum(axis=0), right @ scored.target])
+        return cls(
+            tuple(tally(cell, rows) for cell, rows in enumerate(members)),
+            Wide.of(reliability_sums(scored, least, blur)),
+            recall,
+            ranking.times.correction(scored, blur, ranking.step) if ranking.times and blur else 0.0,
+        )
 
     def performance(
-        self, yardstick: Yardstick, cells: Cells, by_site: dict[str, Metrics], least: int
+        self,
+        yardstick: Yardstick,
+        cells: Cells,
+        ranking: Ranking,
+        by_site: dict[str, Metrics],
+        least: int,
     ) -> Performance:
-        def named(names: tuple[str, ...], tallies: tuple[Tally, ...]) -> dict[str, Metrics]:
-            return {n: t.metrics(yardstick, least) for n, t in zip(names, tallies, strict=True)}
+        found = (
+            tally.metrics(yardstick, least, ranking.histogram(cell))
+            for cell, tally in enumerate(self.tallies)
+        )
 
-        overall, family = self.overall.metrics(yardstick, least), yardstick.outcome.family_name
+        def named(*names: str) -> dict[str, Metrics]:
+            return dict(zip(names, islice(found, len(names)), strict=True))
+
+        overall, by_pattern = next(found), named(*cells.pattern_names, OTHER_PATTERNS)
         shown = getattr(overall, yardstick.primary) is not None
-        if shown and family == "gaussian":
-            overall = self._with_balanced_mse(overall, yardstick)
-        if shown and family == "survival":
-            overall = self._with_pooled_c_index(overall)
-        subgroups = zip(cells.subgroups.items(), self.parted[1:], strict=True)
+        if shown and yardstick.outcome.family_name == "gaussian":
+            overall = self._with_balanced_mse(overall, yardstick, cells.sizes[0])
+        if shown and ranking.times:
+            overall = self._with_pooled_c_index(overall, ranking.times)
         return Performance(
             overall=overall,
             by_site=by_site,
-            by_pattern=named((*cells.pattern_names, OTHER_PATTERNS), self.parted[0]),
-            by_subgroup={name: named((*ls, OTHER_LEVELS), each) for (name, ls), each in subgroups},
+            by_pattern=by_pattern,
+            by_subgroup={
+                name: named(*each, OTHER_LEVELS) for name, each in cells.subgroups.items()
+            },
             heterogeneity=heterogeneity(by_site, yardstick.primary),
-            curves=self._curves(yardstick, least) if shown else {},
+            curves=self._curves(yardstick, ranking, least) if shown else {},
         )
 
-    def _with_pooled_c_index(self, overall: Metrics) -> Metrics:
-        pooled = pooled_concordance(self.detail, self.ties.values, self.overall.inflation)
-        return with_figures(overall, {"pooled_c_index": pooled} if pooled else {})
+    def _with_pooled_c_index(self, overall: Metrics, times: TimeCounts) -> Metrics:
+        if (blurred := times.concordance()) is None:
+            return overall
+        (value, error), whole = blurred, self.tallies[0]
+        figure = corrected(value + self.correction, value, whole.inflation * error, whole.events)
+        return with_figures(overall, {"pooled_c_index": figure})
 
-    def _with_balanced_mse(self, overall: Metrics, yardstick: Yardstick) -> Metrics:
-        losses = [tally.ratios[0] for tally in self.parted[0] if tally.rows]
+    def _with_balanced_mse(self, overall: Metrics, yardstick: Yardstick, patterns: int) -> Metrics:
+        losses = [tally.ratios[2] for tally in self.tallies[1 : 1 + patterns] if tally.rows]
         unit = yardstick.outcome.scale**2 / len(losses)
         value = unit * sum(loss.value for loss in losses)
         error = unit * float(np.linalg.norm([loss.error() for loss in losses]))
         return with_figures(overall, {"balanced_mse": (value, positive(value, error))})
 
-    def _curves(self, yardstick: Yardstick, least: int) -> dict[str, Curve]:
+    def _curves(self, yardstick: Yardstick, ranking: Ranking, least: int) -> dict[str, Curve]:
         outcome = yardstick.outcome
         curves = {"calibration": reliability_curve(self.reliability.values, outcome)}
-        if outcome.family_name == "binomial":
-            curves |= self.overall.histogram().curves(least)
-        elif outcome.family_name == "survival":
-            curves |= survival_curves(self.detail, outcome.mean_duration, least)
+        if histogram := ranking.histogram(0):
+            curves |= histogram.curves(least, self.tallies[0].inflation)
+        elif ranking.times:
+            curves |= survival_curves(ranking.times.counts, outcome.mean_duration, least)
         elif outcome.family_name == "multiclass":
-            shown = np.flatnonzero(self.detail[0] >= least)
-            rows, recall = self.detail[0, shown], self.detail[1, shown] / self.detail[0, shown]
+            shown = np.flatnonzero(self.recall[0] >= least)
+            rows, recall = self.recall[0, shown], self.recall[1, shown] / self.recall[0, shown]
             low, high = np.reshape(
                 [proportion(r, 0, n) for r, n in zip(recall, rows, strict=True)], (-1, 2)
             ).T
@@ -121,6 +152,6 @@ class EvaluationSums(Record, frozen=True):
     @classmethod
     def zeros(cls, yardstick: Yardstick, cells: Cells, modalities: int) -> "EvaluationSums":
         nobody = Scored.none(yardstick)
-        sums = ModelSums.of(nobody, cells, [nobody.patient] * len(cells.sizes), 1)
+        sums = ModelSums.of(nobody, cells.nobody(), 1, Ranking(), None)
         contrast = Contrast.of(nobody, nobody.score)
         return cls(0, sums, sums, contrast, (contrast,) * modalities)

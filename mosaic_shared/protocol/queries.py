@@ -7,7 +7,8 @@ Each query carries all that a site needs to answer it. To add one: a class here,
 import numpy as np
 
 from mosaic_shared.arrays import Array, Mask
-from mosaic_shared.evaluation.scored import Yardstick
+from mosaic_shared.evaluation.ranking import Ranking, RankSums
+from mosaic_shared.evaluation.scored import Scored, Yardstick
 from mosaic_shared.evaluation.totals import Cells, EvaluationSums
 from mosaic_shared.method.curvature import Curvature
 from mosaic_shared.method.design import Design
@@ -224,12 +225,23 @@ class Calibrate(DeclarationQuery[SiteResults], frozen=True):
     labelled_rows: int
 
 
+class RankScores(SumQuery[tuple[RankSums, ...]], frozen=True):
+    purpose = "ranking the test rows' scores"
+
+    yardstick: Yardstick
+    cells: Cells
+
+    def zeros(self) -> tuple[RankSums, ...]:
+        return (RankSums.of(Scored.none(self.yardstick), self.cells.nobody(), None),) * 2
+
+
 class Evaluate(SumQuery[EvaluationSums], frozen=True):
     purpose = "evaluating on the test rows"
 
     yardstick: Yardstick
     cells: Cells
     modalities: int
+    rankings: tuple[Ranking, ...]  # the first stage's, then the calibrated models'
 
     def zeros(self) -> EvaluationSums:
         return EvaluationSums.zeros(self.yardstick, self.cells, self.modalities)
@@ -248,6 +260,7 @@ Query = (
     | Curvatures
     | ResidualNoise
     | Calibrate
+    | RankScores
     | Evaluate
     | PrivateLevels
     | PrivateCounts

@@ -1,4 +1,4 @@
-"""The last two rounds: each site calibrates and says how it did, then all add their sums."""
+"""The last rounds: each site calibrates and says how it did, then all add their sums."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,12 @@ from mosaic_server.federation import Federation
 from mosaic_server.survey import Survey
 from mosaic_shared.arrays import Mask
 from mosaic_shared.evaluation.metrics import Comparison, Performance
+from mosaic_shared.evaluation.ranking import RANKED, Ranking
 from mosaic_shared.evaluation.scored import Yardstick
 from mosaic_shared.evaluation.totals import Cells, EvaluationSums
 from mosaic_shared.model.model import Model
 from mosaic_shared.protocol.declarations import SiteResults
-from mosaic_shared.protocol.queries import Calibrate, Evaluate
+from mosaic_shared.protocol.queries import Calibrate, Evaluate, RankScores
 from mosaic_shared.study.patterns import pattern_name
 
 EVALUATED_PATTERNS = 30
@@ -31,8 +32,12 @@ def evaluate(federation: Federation, found: Survey, model: Model) -> Findings:
     sharing = {site: results for site, results in declared.items() if results.shared}
     yardstick = Yardstick(model.outcome, model.settings.threshold, found.rows)
     cells = cells_of(model, found.patterns, sharing)
-    sums = federation.total(Evaluate(yardstick, cells, len(model.features)))
-    return findings(model, yardstick, cells, sums, sharing, found.min_count)
+    rankings: tuple[Ranking, ...] = (Ranking(), Ranking())
+    if model.outcome.family_name in RANKED:
+        blurred = federation.total(RankScores(yardstick, cells))
+        rankings = tuple(each.pooled(found.min_count) for each in blurred)
+    sums = federation.total(Evaluate(yardstick, cells, len(model.features), rankings))
+    return findings(model, yardstick, cells, rankings, sums, sharing, found.min_count)
 
 
 def cells_of(model: Model, commonest: Mask, sites: dict[str, SiteResults]) -> Cells:
@@ -50,6 +55,7 @@ def findings(
     model: Model,
     yardstick: Yardstick,
     cells: Cells,
+    rankings: tuple[Ranking, ...],
     sums: EvaluationSums,
     sites: dict[str, SiteResults],
     least: int,
@@ -61,8 +67,8 @@ def findings(
     if model.outcome.classes:
         baseline = Comparison(yardstick.primary, note="one score cannot choose among classes")
     return Findings(
-        sums.first_stage.performance(yardstick, cells, first, least),
-        sums.calibrated.performance(yardstick, cells, calibrated, least),
+        sums.first_stage.performance(yardstick, cells, rankings[0], first, least),
+        sums.calibrated.performance(yardstick, cells, rankings[1], calibrated, least),
         baseline if model.settings.baseline else None,
         dict(zip(model.schema.names, contributions, strict=True)),
         {site: each.patterns for site, each in sites.items()},

@@ -8,39 +8,67 @@ from lifelines.utils import concordance_index
 from scipy.special import expit
 from sklearn import metrics as oracle
 
-from benchmarks.intervals import FAMILIES, NO_CELLS, coverage, draw
+from benchmarks.intervals import FAMILIES, NO_CELLS, coverage, draw, performance
+from mosaic_shared.evaluation.ranking import RANKED, Ranking, RankSums
 from mosaic_shared.evaluation.ratio import Z
 from mosaic_shared.evaluation.scored import Scored, Yardstick
 from mosaic_shared.evaluation.tally import Contrast
 from mosaic_shared.evaluation.totals import ModelSums
 from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.protocol.fixed_point import ROW_HEADROOM_BITS
-from mosaic_shared.protocol.statistics import add, flatten
+from mosaic_shared.protocol.statistics import flatten
 
 
-def sums_of(scored, least=1):
-    return ModelSums.of(scored, NO_CELLS, [0 * scored.patient], least)
+def sums_of(scored, least):
+    members, ranked, ranking = NO_CELLS.members([0 * scored.patient]), (), Ranking()
+    if scored.yardstick.outcome.family_name in RANKED:
+        ranked = RankSums.of(scored, members, None)
+        ranking = ranked.pooled(least)
+    return ranked, ModelSums.of(scored, members, least, ranking, None)
 
 
-def over_two_sites(scored):
+def over_two_sites(scored, least=1):
     first = np.arange(len(scored)) < 100
-    sums = add(sums_of(scored.take(part)) for part in (first, ~first))
-    return sums.performance(scored.yardstick, NO_CELLS, {}, 1).overall
+    return performance([scored.take(first), scored.take(~first)], least).overall
 
 
 def sample(family, patients=1000):
     return draw(family, patients, 1, np.random.default_rng(0))
 
 
+@pytest.mark.parametrize("least", [1, 5])
 @pytest.mark.parametrize("tied", [False, True])
-def test_binary_metrics(tied):
+def test_binary_metrics(tied, least):
     scored, _ = sample("binomial")
     y, score = scored.target, scored.score.round(0 if tied else 12)
-    found = over_two_sites(scored.rescored(score))
+    found = over_two_sites(scored.rescored(score), least)
     assert found.rows == 1000
     assert found.auroc == pytest.approx(oracle.roc_auc_score(y, score), abs=5e-4)
     assert found.auprc == pytest.approx(oracle.average_precision_score(y, score), abs=2e-3)
     assert found.log_loss == pytest.approx(oracle.log_loss(y, expit(score)))
+
+
+@pytest.mark.parametrize(("patients", "sites"), [(200, 1), (300, 4), (20_000, 20)])
+@pytest.mark.parametrize("family", RANKED)
+def test_blurring_leaves_the_rank_metrics_of_small_and_large_studies(family, patients, sites):
+    scored, _ = sample(family, patients)
+    parts = [scored.take(scored.patient % sites == site) for site in range(sites)]
+    found, exact = (performance(parts, least).overall for least in (5, 1))
+    y, score = scored.target, scored.score
+    if family == "survival":
+        expected = {"pooled_c_index": concordance_index(scored.time, -score, y)}
+    else:
+        expected = {
+            "auroc": oracle.roc_auc_score(y, score),
+            "auprc": oracle.average_precision_score(y, score),
+            "calibration_slope": exact.calibration_slope,
+            "calibration_intercept": exact.calibration_intercept,
+        }
+    for name, value in expected.items():
+        assert getattr(found, name) == pytest.approx(value, abs=2e-3), name
+        assert np.ptp(found.intervals[name]) == pytest.approx(
+            np.ptp(exact.intervals[name]), rel=0.15
+        )
 
 
 def test_gaussian_metrics_are_in_the_outcomes_units():
@@ -54,12 +82,13 @@ def test_gaussian_metrics_are_in_the_outcomes_units():
     assert found.r2 == pytest.approx(oracle.r2_score(y, prediction))
 
 
+@pytest.mark.parametrize("least", [1, 5])
 @pytest.mark.parametrize("steps", [3, 20, 1e9])
-def test_the_c_index_across_sites_allows_for_tied_times(steps):
+def test_the_c_index_across_sites_allows_for_tied_times(steps, least):
     scored, _ = sample("survival")
     scored = replace(scored, time=np.ceil(scored.time * steps) / steps)
     expected = concordance_index(scored.time, -scored.score, scored.target)
-    assert over_two_sites(scored).pooled_c_index == pytest.approx(expected, abs=1e-3)
+    assert over_two_sites(scored, least).pooled_c_index == pytest.approx(expected, abs=1e-3)
 
 
 def test_intervals_for_auroc_and_its_paired_difference_are_delongs():

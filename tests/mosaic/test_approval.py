@@ -121,13 +121,13 @@ def test_an_extra_column_is_refused(cli, deployed):
 def test_another_protocol_is_refused_with_both_versions(deployed, monkeypatch):
     deployed.agree()
     monkeypatch.setattr("mosaic_client.site.PROTOCOL_VERSION", 7)
-    assert f"'{SITE}' speaks protocol 7, and the coordinator 2" in deployed.refusal()
+    assert f"'{SITE}' speaks protocol 7, and the coordinator 3" in deployed.refusal()
 
 
 def test_a_newer_coordinator_is_named_at_the_site(deployed, monkeypatch):
     monkeypatch.setattr("mosaic_server.federation.Request", partial(Request, protocol=7))
     deployed.agree().refusal()
-    assert "protocol 7, and this site 2" in (deployed.root / SITE / "problem.txt").read_text()
+    assert "protocol 7, and this site 3" in (deployed.root / SITE / "problem.txt").read_text()
 
 
 def test_decisions_need_a_name_and_are_in_the_ledger(cli, deployed):

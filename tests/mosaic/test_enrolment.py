@@ -108,8 +108,8 @@ def test_a_wrong_kind_of_file_is_refused(cli, deployed, tmp_path):
     cli("site", "accept", tmp_path / SITE, table).refused(table, "invitation")
     nothing = ("seed=1", "--outcome=y", "--out", tmp_path / "study.json")
     cli("coordinator", "propose", deployed.folder, *nothing).refused("columns.json")
-    edit(columns, '"protocol": 2', '"protocol": 7')
-    deployed.propose().refused(SITE, "protocol 7", "protocol 2")
+    edit(columns, '"protocol": 3', '"protocol": 7')
+    deployed.propose().refused(SITE, "protocol 7", "protocol 3")
 
 
 def test_propose_lists_all_conflicts_at_once(deployed):

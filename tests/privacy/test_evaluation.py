@@ -16,12 +16,10 @@ def test_a_site_that_does_not_share_adds_zeros_and_is_in_no_table(tmp_path):
     data = support.write_sites(frame, tmp_path / "data")
     (data / "site00" / "policy.yaml").write_text("share_metrics: false")
     options = ("privacy.masking=false", "subgroups=[ward]", "baseline=crp", "report=false")
-    *_, (_, replies) = Consortium(data, tmp_path / "run", *options).run().rounds()
-    assert {each.site: any(each.body.words) for each in replies} == {
-        "site00": False,
-        "site01": True,
-        "site02": True,
-    }
+    rounds = list(Consortium(data, tmp_path / "run", *options).run().rounds())
+    for _, replies in rounds[-2:]:
+        added = {each.site: any(each.body.words) for each in replies}
+        assert added == {"site00": False, "site01": True, "site02": True}
     results = load_results(tmp_path / "run")
     others = frame.filter(pl.col("site") != "site00", split="test").drop_nulls("y")
     assert (results.evaluated_sites, results.overall.rows) == (2, len(others))

@@ -41,8 +41,8 @@ def test_a_study_is_proposed_approved_run_and_paid_for(deployed):
     deployed.approve(SITE).refused("allows 25")
 
 
-def test_without_epsilon_the_question_names_the_histograms_risk(deployed, monkeypatch):
+def test_without_epsilon_the_question_names_the_risk_in_small_groups(deployed, monkeypatch):
     deployed.propose().succeeded()
     monkeypatch.setattr("sys.stdin", io.StringIO("n\ny\n"))
     asked = deployed.call("site", "approve", deployed.root / SITE, deployed.file, "--by=Ann")
-    assert "may read their outcome from the score histogram" in asked
+    assert "may work out their outcome" in asked

@@ -21,7 +21,7 @@ from mosaic_client.workspace import Workspace
 from mosaic_shared.arrays import Mask
 from mosaic_shared.evaluation.metrics import Comparison, Metrics
 from mosaic_shared.evaluation.scored import Scored
-from mosaic_shared.evaluation.tally import Contrast, Tally
+from mosaic_shared.evaluation.tally import Contrast, local_metrics
 from mosaic_shared.protocol.queries import Calibrate
 from mosaic_shared.study.patterns import by_pattern, pattern_name
 from mosaic_shared.study.rows import Rows
@@ -89,7 +89,7 @@ def analyse(query: Calibrate, site: Workspace) -> SiteFigures:
 
 def _metrics(scores: Scored) -> Metrics:
     """JSON has no infinity, so an unbounded interval is left out."""
-    found = Tally.of(scores).metrics(scores.yardstick)
+    found = local_metrics(scores)
     bounded = {name: ends for name, ends in found.intervals.items() if np.isfinite(ends).all()}
     return replace(found, intervals=bounded)
 
