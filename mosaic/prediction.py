@@ -1,5 +1,6 @@
 """Scoring a folder of new patients into a CSV file."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def predict(
     _check_destination(out, data)
     model = load_model(model_folder)
     predictions = score(model, data, overrides, accept_units=accept_units, explain=explain)
-    write_atomically(out, _inert(predictions.table).write_csv().encode())
+    _inert(predictions.table).write_csv(text := io.BytesIO())
+    write_atomically(out, text.getvalue())
     return predictions
 
 

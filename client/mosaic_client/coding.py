@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import is_
 
 import numpy as np
 import polars as pl
@@ -54,7 +55,9 @@ class Coding:
                 cells[present] = projection.components(wide, rows.subjects[present])
             return cells
 
-        return rows.with_cells(tuple(map(recoded, agreed.modalities)))
+        cells = tuple(map(recoded, agreed.modalities))
+        unchanged = len(cells) == len(rows.cells) and all(map(is_, cells, rows.cells))
+        return rows if unchanged else rows.with_cells(cells)
 
     def recode_table(self, own: Modality, cells: Array, agreed: Modality) -> Array:
         return _recode_cells(own, cells, agreed)

@@ -17,7 +17,7 @@ from mosaic_shared.study.rows import UNKNOWN_LEVEL
 # Fewer values than these say nothing about a column's units.
 LEAST_FOR_LOCATION = 5
 LEAST_FOR_SPREAD = 20
-AMPLE_ROWS = 20_000
+AMPLE_ROWS = 10_000
 # Case mix seldom moves a positive measure by this factor; most changes of unit do.
 UNIT_FACTOR = 6
 
@@ -48,13 +48,16 @@ def cell_flags(path: Path, features: Features, cells: Array) -> list[Flag]:
     """New levels, and numbers beyond the training range by half its width, or a sliver of it."""
     modality, (low, high) = features.modality, features.numeric.seen
     floor = np.array([features.numeric.quantiles(index, [0.005])[0] for index in range(len(low))])
+    reach = np.where(features.numeric.gain > 0, high - low, np.inf)
+    least, greatest = (low + high) / 2 - reach, (low + high) / 2 + reach
+    sliver = np.where(features.numeric.gain > 0, floor / UNIT_FACTOR, 0)
 
     def check(rows: slice) -> Mask:
         numbers = features.numbers(cells[rows])
-        far = np.abs(numbers - (low + high) / 2) > high - low
-        tiny = (numbers > 0) & (numbers < floor / UNIT_FACTOR)
-        new = cells[rows, len(modality.numeric) :] == UNKNOWN_LEVEL
-        return np.hstack([(far | tiny) & (features.numeric.gain > 0), new])
+        beyond = (numbers < least) | (numbers > greatest)
+        if (sliver > 0).any():
+            beyond |= (numbers > 0) & (numbers < sliver)
+        return np.hstack([beyond, cells[rows, len(modality.numeric) :] == UNKNOWN_LEVEL])
 
     found = np.concatenate(in_batches(check, len(cells)))
     problems = ["value out of range"] * len(low) + ["new level"] * len(modality.categorical)

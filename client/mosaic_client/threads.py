@@ -11,7 +11,7 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BATCH_ROWS = 8192
+BATCH_ROWS = 16_384
 # Sites simulated at once share these, as each further thread would hold on to memory of its own.
 _WORKERS = ThreadPoolExecutor(os.cpu_count())
 # Freeing this raises glibc's trim threshold to twice its size (see mallopt(3)). Otherwise every

@@ -1,11 +1,12 @@
 """The first stage's columns: an intercept, then groups that each have one ridge penalty."""
 
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
 from msgspec.structs import replace
 
-from mosaic_shared.arrays import Array, Mask, spans
+from mosaic_shared.arrays import Array, Indices, Mask, spans
 from mosaic_shared.method.features import INDICATOR_GAIN, schema_of
 from mosaic_shared.method.linear_encoders import LinearEncoder
 from mosaic_shared.method.representation import Completion, Representation, Scaled
@@ -85,10 +86,11 @@ class Design(Record, frozen=True):
         scaled = Scaled.of(self.representation.features, rows)
         blocks = [group.columns(self.representation, scaled) for group in self.groups]
         _, *places = spans([1, *(block.shape[1] for block in blocks)])
-        matrix = np.zeros((len(rows), places[-1].stop))
+        matrix = np.empty((len(rows), places[-1].stop))
         matrix[:, 0] = 1
         for group, block, place in zip(self.groups, blocks, places, strict=True):
-            if isinstance(group, Tail | Shape):
+            if isinstance(group, Tail | Shape) and len(block) < len(rows):
+                matrix[:, place] = 0
                 matrix[rows.observed[:, group.modality], place] = block
             else:
                 matrix[:, place] = block
@@ -111,6 +113,12 @@ class Design(Record, frozen=True):
     def spans(self) -> list[slice]:
         """The columns of each group."""
         return spans([1, *self.widths()])[1:]
+
+    def restricted(self, modalities: Mask) -> tuple["Design", Indices]:
+        """Without the own groups of any other modality, and the columns that remain."""
+        kept = [not isinstance(g, Tail | Shape) or modalities[g.modality] for g in self.groups]
+        columns = np.flatnonzero(np.repeat([True, *kept], [1, *self.widths()]))
+        return Design(self.representation, tuple(compress(self.groups, kept))), columns
 
     def overlap(self, pattern: Mask) -> Mask:
         """The columns of the paper's design that Eq. (2.8) keeps for a target pattern."""

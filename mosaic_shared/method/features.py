@@ -49,7 +49,8 @@ class NumericScaling(Record, frozen=True, dict=True):
         return ruler.value(np.interp(shares, self.shares[column], EDGES))
 
     def scaled(self, numbers: Array) -> Array:
-        scaled = np.clip(numbers, *self.bounds)
+        scaled = np.maximum(numbers, self.bounds[0])
+        np.minimum(scaled, self.bounds[1], out=scaled)
         scaled -= self.mean
         scaled *= self.gain
         scaled[np.isnan(scaled)] = 0
@@ -61,15 +62,16 @@ class NumericScaling(Record, frozen=True, dict=True):
         if not self.shaped.all():
             position = position.compress(self.shaped, axis=1)
         missing = np.isnan(position)
-        position[missing] = 0
+        if gaps := missing.any():
+            position[missing] = 0
         edge = position.astype(int)
         position -= edge
         edge += np.flatnonzero(self.shaped) * len(EDGES)
         levels, slopes = self._rank_table
-        position *= slopes.take(edge)
-        position += levels.take(edge)
+        position *= slopes.take(edge, mode="clip")  # which skips a check that cannot fail
+        position += levels.take(edge, mode="clip")
         shape = np.hstack([position, 2 * np.abs(position) - np.sqrt(3)])
-        if missing.any():
+        if gaps:
             shape[np.tile(missing, 2)] = 0
         return shape
 

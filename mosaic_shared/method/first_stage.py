@@ -13,7 +13,8 @@ from mosaic_shared.records import Record
 from mosaic_shared.study.patterns import by_pattern, pattern_key
 from mosaic_shared.study.rows import Rows
 
-PANEL_COLUMNS = 128
+PANEL_COLUMNS = 96
+KEPT_RESTRICTIONS = 16
 
 
 class GroupedRidge(Record, frozen=True, tag=True, dict=True):
@@ -32,6 +33,22 @@ class GroupedRidge(Record, frozen=True, tag=True, dict=True):
         cores = [self.coef[span] for group, span in groups if isinstance(group, Core | LinearCore)]
         return np.sum(cores, axis=0)
 
+    def restricted(self, modalities: Mask) -> "GroupedRidge":
+        """The same rule for rows with no other modality, less the columns that are zero there."""
+        if modalities.all():
+            return self
+        if (stage := self._restrictions.get(key := modalities.tobytes())) is None:
+            design, kept = self.design.restricted(modalities)
+            inverse = self.inverse and Symmetric.of(self.inverse.full()[..., kept[:, None], kept])
+            stage = GroupedRidge(design, self.coef[..., kept], inverse)
+            if len(self._restrictions) < KEPT_RESTRICTIONS:
+                self._restrictions[key] = stage
+        return stage
+
+    @cached_property
+    def _restrictions(self) -> dict[bytes, "GroupedRidge"]:
+        return {}
+
     def score(self, matrix: Array, observed: Mask) -> Array:
         return matrix @ self.coef.T
 
@@ -41,7 +58,7 @@ class GroupedRidge(Record, frozen=True, tag=True, dict=True):
         squares = np.zeros((*self.coef.shape[:-1], len(matrix)))
         for first, panel in self._panels:
             part = single[:, first:] @ panel
-            squares += np.einsum("...ij,...ij->...i", part, part)
+            squares += np.vecdot(part, part)
         return squares.T
 
     @cached_property
@@ -69,6 +86,9 @@ class OverlapRules(Record, frozen=True, tag=True):
     hessian: Symmetric  # at `coef`
     fitted: dict[str, Array]  # patterns that took Newton steps of their own
     dispersion: float = 1.0
+
+    def restricted(self, modalities: Mask) -> "OverlapRules":
+        return self
 
     def rule(self, pattern: Mask) -> Array:
         """One Newton step from the full pattern's fit, which is exact for squared loss."""

@@ -23,6 +23,8 @@ def where_observed(rows: Rows, modality: int, transform: Callable[[Array], Array
 
 
 def _zero_filled(block: Array, present: Mask) -> Array:
+    if len(block) == len(present):
+        return block
     filled = np.zeros((len(present), block.shape[1]))
     filled[present] = block
     return filled
@@ -38,7 +40,8 @@ class Scaled:
 
     @classmethod
     def of(cls, features: tuple[Features, ...], rows: Rows) -> "Scaled":
-        cells = [block[seen] for block, seen in zip(rows.cells, rows.observed.T, strict=True)]
+        blocks = zip(rows.cells, rows.observed.T, strict=True)
+        cells = [block if seen.all() else block[seen] for block, seen in blocks]
         return cls(rows.observed, cells, list(map(Features.values, features, cells)))
 
 

@@ -14,7 +14,8 @@ from mosaic_shared.method.intervals import NORMAL_WIDTH, Widths
 from mosaic_shared.method.outcome import Outcome
 from mosaic_shared.method.projection import Projection
 from mosaic_shared.records import Record
-from mosaic_shared.study.rows import Rows
+from mosaic_shared.study.patterns import alike_chunks
+from mosaic_shared.study.rows import CHUNK_ROWS, Rows
 from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Settings
 
@@ -58,12 +59,14 @@ class Model(Record, frozen=True):
 
     def first_stage_scores(self, rows: Rows) -> tuple[Array, Array]:
         """Each row's score, and its leverage."""
-        stage, scores, leverages = self.first_stage, [], []
-        for chunk in rows.chunks():
+        score, leverage = np.empty((2, len(rows), *self.outcome.score_shape))
+        for members in alike_chunks(rows.observed, CHUNK_ROWS):
+            chunk = rows.take(members)
+            stage = self.first_stage.restricted(chunk.observed.sum(axis=0) > 0)
             matrix = stage.design.matrix(chunk)
-            scores.append(stage.score(matrix, chunk.observed))
-            leverages.append(stage.leverage(matrix, chunk.observed))
-        return np.concatenate(scores), np.concatenate(leverages)
+            score[members] = stage.score(matrix, chunk.observed)
+            leverage[members] = stage.leverage(matrix, chunk.observed)
+        return score, leverage
 
     def score(self, rows: Rows) -> Array:
         """The linear predictor, without any exposure or baseline hazard."""

@@ -18,6 +18,15 @@ def by_pattern(observed: Mask) -> Iterator[tuple[Mask, Indices]]:
         yield observed[members[0]], members
 
 
+def alike_chunks(observed: Mask, size: int) -> Iterator[Indices]:
+    """The subjects, up to `size` at a time. A common pattern has chunks of its own."""
+    groups = [members for _, members in by_pattern(observed)]
+    common = [members for members in groups if 4 * len(members) >= size]
+    rare = [members for members in groups if 4 * len(members) < size]
+    for members in common + ([np.concatenate(rare)] if rare else []):
+        yield from np.array_split(members, -(-len(members) // size))
+
+
 def pattern_key(pattern: Mask) -> str:
     """A pattern as a dictionary key, such as "101"."""
     return "".join("1" if flag else "0" for flag in pattern)

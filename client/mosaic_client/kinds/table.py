@@ -26,9 +26,8 @@ class NarrowTable(Kind):
                 for column, cells in text.items()
             ]
         )
-        cells, absent = np.empty((self.subjects, coded.width)), np.ones(self.subjects, bool)
-        absent[self.subject] = False
-        cells[absent] = np.nan
+        cells = np.empty((self.subjects, coded.width))
+        in_batches(lambda rows: cells[rows].fill(np.nan), self.subjects)
 
         def place(rows: slice) -> None:
             cells[self.subject[rows]] = coded[rows].to_numpy()

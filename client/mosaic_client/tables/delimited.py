@@ -24,8 +24,8 @@ SEPARATORS = ",;\t|"
 SEPARATOR_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\s]*', re.IGNORECASE)
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 SAVE_AS_CSV = "save it as 'CSV UTF-8'"
-# A block fits the processor's cache, unless its rows are so wide that it would have very few.
-BLOCK_CHARACTERS = 1_000_000
+# With smaller blocks, or very few rows in each, threads mostly hand work to one another.
+BLOCK_CHARACTERS = 3_000_000
 CHARACTERS_A_COLUMN = 100
 
 csv.field_size_limit(2**31 - 1)  # a clinical note may be longer than the default of 131,072

@@ -148,10 +148,11 @@ def _notes(header: Header, converted: Mapping[str, list[str]]) -> Iterator[str]:
 
 def _id_faults(table: Table, header: Header, repeated_ids: bool) -> Iterator[tuple[int, str]]:
     ids = table.ids
-    lower = ids.str.to_lowercase()
     for index in spelling.first(ids == ""):
         yield index, "the id is empty. Fill it in, or remove the row."
-    for index in spelling.first((lower == "id") | (lower == header.key_name.lower())):
+    for index in spelling.first(
+        ids.str.contains(f"(?i)^(?:id|{pl.escape_regex(header.key_name)})$")
+    ):
         yield index, "this row repeats the header. Remove it."
     if len(ids) and ids[-1].lower().rstrip(":") in SUMMARY_IDS:
         yield -1, "this row is a summary, not a subject. Remove it."
