@@ -4,7 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -58,7 +58,7 @@ def progress() -> Iterator[None]:
             line = plain(record.getMessage() + (f": {done:,} of {total:,}" if total else ""))
             if record.levelno >= logging.WARNING:
                 alert("Warning", record.getMessage())
-            elif err.is_terminal:
+            elif status:
                 row = Table.grid(padding=(0, 1))
                 row.add_row(line, ProgressBar(total, done, width=30) if total else "")
                 status.update(row)
@@ -66,7 +66,7 @@ def progress() -> Iterator[None]:
                 last_line = time.monotonic()
                 err.print(line)
 
-    with err.status("Starting") as status:
+    with err.status("Starting") if err.is_terminal else nullcontext() as status:
         log.setLevel(logging.INFO)
         log.addHandler(handler := Progress())
         try:

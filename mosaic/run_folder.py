@@ -82,8 +82,7 @@ def staged_run(data: Path, out: Path, *, overwrite: bool) -> Iterator[Path]:
 
 def _publish(stage: Path, out: Path) -> None:
     """Swap the runs, or undo every move. metrics.json leaves first and arrives last."""
-    for name in PRODUCTS:
-        settle(stage / name)
+    settle(*(stage / name for name in PRODUCTS))
     replaced = [name for name in reversed(PRODUCTS) if (out / name).exists()]
     moves = [(out / name, stage / f"replaced-{name}") for name in replaced]
     moves += [(stage / name, out / name) for name in PRODUCTS if (stage / name).exists()]

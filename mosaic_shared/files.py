@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,8 +31,13 @@ def flush_to_disk(file: BinaryIO, path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def settle(product: Path) -> None:
-    """Put a staged file, or a folder's files, on disk before they replace anything."""
-    for path in filter(Path.is_file, (product, *product.rglob("*"))):
+def settle(*products: Path) -> None:
+    """Put staged files, or folders' files, on disk before they replace anything."""
+
+    def flush(path: Path) -> None:
         with path.open("r+b") as file:
             os.fsync(file.fileno())
+
+    files = [path for each in products for path in (each, *each.rglob("*")) if path.is_file()]
+    with ThreadPoolExecutor() as waiters:  # a disk commits those that wait together at once
+        list(waiters.map(flush, files))

@@ -5,6 +5,10 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable
+from functools import cache
+
+from typer.main import get_command
 
 from mosaic.cli import comparing, coordinator, direct, fetch, flower, inspect, site, studies
 from mosaic.cli.common import command_group
@@ -24,12 +28,17 @@ app.add_typer(coordinator.app, name="coordinator")
 app.add_typer(flower.app, name="flower")
 
 
+@cache
+def command() -> Callable[[], object]:
+    return get_command(app)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app()
+        command()()
     except (MosaicError, OSError) as error:
         from mosaic.display import alert
 

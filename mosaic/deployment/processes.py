@@ -79,17 +79,19 @@ class Processes:
     def log(self, name: str) -> str:
         return self._log_path(name).read_text("utf-8", errors="replace")
 
-    def kill(self, name: str) -> None:
-        leader = self._running[name].pid
-        _signal(leader, signal.SIGSTOP)  # so that it starts nothing more
-        for group in reversed(_groups_from(leader)):
+    def kill(self, *names: str) -> None:
+        leaders = [self._running[name].pid for name in names]
+        for leader in leaders:
+            _signal(leader, signal.SIGSTOP)  # so that it starts nothing more
+        for group in reversed(_groups_from(leaders)):
             _signal(group, signal.SIGKILL)
-        self._running.pop(name).wait()
+        for name in names:
+            self._running.pop(name).wait()
 
     def close(self) -> None:
         while self._running:
             with suppress(KeyboardInterrupt):  # a second Ctrl-C must not spare the rest
-                self.kill(next(iter(self._running)))
+                self.kill(*self._running)
 
     def _log_path(self, name: str) -> Path:
         return self.logs / f"{name}.log"
@@ -100,14 +102,14 @@ def _signal(group: int, number: signal.Signals) -> None:
         os.killpg(group, number)
 
 
-def _groups_from(leader: int) -> list[int]:
-    """A process group and its descendants' groups. A SuperLink starts its apps in a new one."""
+def _groups_from(leaders: list[int]) -> list[int]:
+    """Process groups and their descendants' groups. A SuperLink starts its apps in a new one."""
     processes = {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):
             _, parent, group, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()
             processes[int(process.name)] = int(parent), int(group)
-    groups = [leader]
+    groups = list(leaders)
     for above in groups:
         members = {pid for pid, (_, group) in processes.items() if group == above}
         groups += {group for parent, group in processes.values() if parent in members} - {*groups}

@@ -3,6 +3,7 @@
 Each is still a process of its own. A rehearsal would otherwise spend most of its time importing.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -17,7 +18,7 @@ from mosaic.deployment.processes import child_environment, tied_to_parent
 from mosaic_shared.errors import MosaicError
 
 # Importing these starts no thread and no connection, which a fork would not survive.
-PRELOADED = ("mosaic.display", "mosaic.deployment.serving", "mosaic_client.direct")
+PRELOADED = ("mosaic.display", "mosaic.deployment.serving", "mosaic_client.direct", "numpy.ma")
 
 
 class Spawner:
@@ -94,8 +95,10 @@ if __name__ == "__main__":
     from mosaic import cli
 
     cli.start_quickly()
+    cli.command()
     for module in PRELOADED:
         import_module(module)
+    gc.freeze()  # or each child's first collection would copy all that it shares
     if arguments := _serve():
         sys.argv = ["mosaic", *arguments]
         cli.main()

@@ -19,6 +19,7 @@ PRIOR_DEVIATION = 4.0
 AMPLE_INFORMATION = 0.6  # a column; for a rare outcome, about as many events
 WALL = 0.1
 GREATEST_STEP = 4.0
+DAMPING = 0.3  # far from the optimum, or steps would overshoot where the evidence is flat
 GREATEST_ITERATIONS = 60
 
 
@@ -41,7 +42,8 @@ class Evidence:
         for _ in range(GREATEST_ITERATIONS):
             values, vectors = np.linalg.eigh(curvature)
             floor = PRIOR_DEVIATION**-2 / (2 * len(point))
-            step = -vectors @ (vectors.T @ gradient / np.maximum(np.abs(values), floor))
+            bend = np.maximum(np.abs(values), floor) + DAMPING * min(np.abs(gradient).max(), 1)
+            step = -vectors @ (vectors.T @ gradient / bend)
             step /= max(1, np.abs(step).max(initial=0) / GREATEST_STEP)
             if -gradient @ step < slack:
                 return point + step
