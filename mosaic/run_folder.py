@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mosaic_client.enrolment import Hospital
-from mosaic_client.layout import is_meds
 from mosaic_server.results import Results, load_results
 from mosaic_shared.errors import DataError, MosaicError
 from mosaic_shared.files import STAGE_PREFIX, settle
@@ -35,8 +34,11 @@ def site_folders(data: Path) -> dict[str, Path]:
     layout = "DATA holds one folder a site, each with its tables, such as labs.csv and labels.csv."
     if not data.is_dir():
         raise DataError(f"{data} is not a folder. {layout}")
-    if is_meds(data):
-        return {data.resolve().name: data}
+    if (data / "data").is_dir():
+        from mosaic_client.layout import is_meds  # which loads Polars
+
+        if is_meds(data):
+            return {data.resolve().name: data}
     sites = {
         path.name: path
         for path in sorted(data.iterdir())

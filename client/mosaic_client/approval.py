@@ -2,15 +2,18 @@
 
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from mosaic_client.folder import SiteFolder
 from mosaic_client.ledger import Event
-from mosaic_client.policy import Policy
 from mosaic_shared.errors import MosaicError, PolicyError
 from mosaic_shared.study.documents import Document, load_document, save_document
 from mosaic_shared.study.terms import Study
+
+if TYPE_CHECKING:
+    from mosaic_client.policy import Policy
 
 
 class Approval(Document, frozen=True):
@@ -23,7 +26,7 @@ class Approval(Document, frozen=True):
     overridden: tuple[str, ...] = ()  # risks of a rerun that the officer accepts
     share_metrics: bool = True
 
-    def narrowed(self, policy: Policy) -> Policy:
+    def narrowed(self, policy: "Policy") -> "Policy":
         return replace(policy, share_metrics=policy.share_metrics and self.share_metrics)
 
 

@@ -81,11 +81,14 @@ def simulate(
     Example:
       mosaic simulate data --outcome death --out runs/first
     """
-    from mosaic import display, simulation
+    from mosaic.workers import workers_for
 
-    settings = study_settings(outcome, study, overrides, event)
-    with display.progress():
-        run = simulation.simulate(data, out, settings, overwrite=overwrite)
+    with workers_for(data) as workers:
+        from mosaic import display, simulation
+
+        settings = study_settings(outcome, study, overrides, event)
+        with display.progress():
+            run = simulation.simulate(data, out, settings, overwrite=overwrite, workers=workers)
     display.show_run(run)
 
 

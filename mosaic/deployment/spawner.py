@@ -6,15 +6,17 @@ Each is still a process of its own. A rehearsal would otherwise spend most of it
 import gc
 import json
 import os
-import subprocess
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from mosaic.deployment.processes import child_environment, tied_to_parent
+from mosaic.forking import is_fresh
 from mosaic_shared.errors import MosaicError
 
 # Importing these starts no thread and no connection, which a fork would not survive.
@@ -23,15 +25,17 @@ PRELOADED = ("mosaic.display", "mosaic.deployment.serving", "mosaic_client.direc
 
 class Spawner:
     def __init__(self) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__],
-            env=child_environment(),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-            preexec_fn=tied_to_parent(),
-            bufsize=0,
-        )
+        (theirs, requests), (replies, to_us) = os.pipe(), os.pipe()
+        self._pid: int | None = os.fork()
+        if not self._pid:
+            os.dup2(theirs, 0)
+            os.dup2(to_us, 1)
+            for end in (theirs, requests, replies, to_us):
+                os.close(end)
+            _become_spawner()
+        os.close(theirs)
+        os.close(to_us)
+        self._requests, self._replies = os.fdopen(requests, "wb", 0), os.fdopen(replies, "rb", 0)
         self._asked = 0
 
     def start(self, arguments: Sequence[object], log: Path) -> "Spawned":
@@ -40,16 +44,19 @@ class Spawner:
     def ask(self, *request: object) -> Any:
         """Replies are numbered, as Ctrl-C may leave one unread."""
         self._asked += 1
-        if self._process.stdin and self._process.stdout:
-            self._process.stdin.write(json.dumps([self._asked, *request]).encode() + b"\n")
-            for number, reply in map(json.loads, self._process.stdout):
+        with suppress(BrokenPipeError):
+            self._requests.write(json.dumps([self._asked, *request]).encode() + b"\n")
+            for number, reply in map(json.loads, self._replies):
                 if number == self._asked:
                     return reply
         raise MosaicError("The rehearsal's processes could not be started.")
 
     def close(self) -> None:
-        with self._process:
-            self._process.kill()
+        if pid := self._pid:
+            self._pid = None
+            with self._requests, self._replies:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
 
 
 @dataclass
@@ -72,7 +79,7 @@ class Spawned:
 def _serve() -> list[str] | None:
     """Returns in each child, with its arguments."""
     statuses: dict[int, int] = {}
-    for line in sys.stdin:
+    for line in os.fdopen(0, closefd=False):
         number, verb, *details = json.loads(line)
         if verb == "wait":
             pid, flags = details
@@ -80,9 +87,7 @@ def _serve() -> list[str] | None:
                 statuses[pid] = os.waitstatus_to_exitcode(ended[1])
             print(json.dumps([number, statuses.get(pid)]), flush=True)
         elif not os.fork():
-            os.setsid()
-            if tie := tied_to_parent():
-                tie()
+            _detach()
             print(json.dumps([number, os.getpid()]), flush=True)
             with Path(details[1]).open("ab") as log, Path(os.devnull).open("rb") as nothing:
                 for file, descriptor in ((nothing, 0), (log, 1), (log, 2)):
@@ -91,10 +96,25 @@ def _serve() -> list[str] | None:
     return None
 
 
-if __name__ == "__main__":
+def _detach() -> None:
+    os.setsid()
+    if tie := tied_to_parent():
+        tie()
+
+
+def _become_spawner() -> NoReturn:
+    _detach()
+    environment = child_environment()
+    if not is_fresh():
+        os.execve(sys.executable, [sys.executable, "-m", __name__], environment)
+    os.environ.clear()
+    os.environ.update(environment)
+    _main()
+
+
+def _main() -> NoReturn:
     from mosaic import cli
 
-    cli.start_quickly()
     cli.command()
     for module in PRELOADED:
         import_module(module)
@@ -102,3 +122,11 @@ if __name__ == "__main__":
     if arguments := _serve():
         sys.argv = ["mosaic", *arguments]
         cli.main()
+    sys.exit()
+
+
+if __name__ == "__main__":
+    from mosaic.cli import start_quickly
+
+    start_quickly()
+    _main()

@@ -1,5 +1,6 @@
 """The first stage's columns: an intercept, then groups that each have one ridge penalty."""
 
+from collections.abc import Iterable
 from itertools import compress
 from typing import ClassVar
 
@@ -114,11 +115,13 @@ class Design(Record, frozen=True):
         """The columns of each group."""
         return spans([1, *self.widths()])[1:]
 
+    def with_groups(self, kept: Iterable[bool]) -> "Design":
+        return Design(self.representation, tuple(compress(self.groups, kept)))
+
     def restricted(self, modalities: Mask) -> tuple["Design", Indices]:
         """Without the own groups of any other modality, and the columns that remain."""
         kept = [not isinstance(g, Tail | Shape) or modalities[g.modality] for g in self.groups]
-        columns = np.flatnonzero(np.repeat([True, *kept], [1, *self.widths()]))
-        return Design(self.representation, tuple(compress(self.groups, kept))), columns
+        return self.with_groups(kept), np.flatnonzero(np.repeat([True, *kept], [1, *self.widths()]))
 
     def overlap(self, pattern: Mask) -> Mask:
         """The columns of the paper's design that Eq. (2.8) keeps for a target pattern."""

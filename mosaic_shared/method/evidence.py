@@ -94,3 +94,14 @@ class Evidence:
             fit_slope + traces - sizes,
             fit_bend - weighted @ inverse**2 @ weighted.T + np.diag(traces),
         )
+
+
+def group_score(coef: Array, inverse: Array, penalty: float, noise: float) -> float:
+    """By how many standard errors a group's penalised coefficients exceed those of noise alone.
+
+    `inverse` is the group's block of the inverse of the penalised Hessian.
+    """
+    shrinkage = penalty * inverse
+    by_chance = shrinkage - shrinkage @ shrinkage  # the covariance of √(penalty / noise) × coef
+    excess = penalty * coef @ coef / noise - np.trace(by_chance)
+    return float(excess / max(np.sqrt(2) * np.linalg.norm(by_chance), 1e-12))

@@ -1,12 +1,13 @@
 """A penalised GLM fitted from summed curvatures, one Newton step a round."""
 
 import numpy as np
+from msgspec.structs import replace
 
-from mosaic_shared.arrays import Array
+from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.curvature import Curvature
-from mosaic_shared.method.evidence import Evidence
+from mosaic_shared.method.evidence import Evidence, group_score
 from mosaic_shared.method.families import Family
-from mosaic_shared.method.symmetric import invert
+from mosaic_shared.method.symmetric import Symmetric, invert
 
 # Later steps keep the penalties, so that they descend one convex function and must converge.
 STEPS_THAT_TUNE = 10
@@ -17,6 +18,7 @@ REMEMBERED_STEPS = 20
 SECANT_REACH = 0.5
 # After a step this short, in tolerances and in the score, the last Hessian and penalties serve on.
 SHORT_STEP_TOLERANCES, SHORT_STEP = 5, 0.1
+IDLE_SCORE = 1.0  # in standard errors
 
 
 class NewtonFit:
@@ -40,7 +42,7 @@ class NewtonFit:
         self.membership = np.zeros((len(groups), start.shape[-1]))
         for members, span in zip(self.membership, groups, strict=True):
             members[span] = 1
-        self.tuned = self.membership.any(axis=1) & (penalty is None)
+        self.tuned: Mask = (self.membership.sum(axis=1) > 0) & (penalty is None)
         self.penalties = np.full(len(groups), penalty or 0.0)
         self.converged, self.wants_hessian = False, True
         self.deviances: list[float] = []  # a row, at the start of each step
@@ -83,6 +85,32 @@ class NewtonFit:
         short = moved < min(SHORT_STEP_TOLERANCES * self.tolerance, SHORT_STEP)
         self.wants_hessian = self.family.squared_loss or self.coef.ndim > 1 or not short
 
+    def drop_idle(self, optional: Mask) -> Mask:
+        """After the first step: leave out those `optional` groups that do no better than noise.
+
+        Their penalties all but switch them off, yet they would cost as much as any other in every
+        later round and prediction. It gives the groups that remain.
+        """
+        if self._accepted is None or self.coef.ndim > 1:
+            return np.ones_like(optional)
+        (start, at), noise = self._accepted, self.dispersion
+        if not self.family.squared_loss:  # its dispersion still counts what the step explains
+            noise = max(noise - float((self.coef - start) @ at.gradient) / at.rows, 0.05 * noise)
+        idle: Mask = optional & self.tuned
+        for group in np.flatnonzero(idle):
+            own = self.membership[group] > 0
+            block, penalty = self.inverse[np.ix_(own, own)], self.penalties[group]
+            idle[group] = group_score(self.coef[own], block, penalty, noise) < IDLE_SCORE
+        if idle.any():
+            kept = np.flatnonzero(self.membership[idle].sum(axis=0) == 0)
+            hessian = Symmetric.of(self._hessian[np.ix_(kept, kept)])
+            self.membership = self.membership[~idle][:, kept]
+            self.penalties, self.tuned = self.penalties[~idle], self.tuned[~idle]
+            self.coef, self.deviances = start[kept], []
+            self._accepted = None
+            self.step(replace(at, gradient=at.gradient[kept], hessian=hessian))
+        return ~idle
+
     def _direction(self, gradient: Array, ridge: Array) -> Array:
         """Newton's step. Earlier steps supply the curvature between classes, as in L-BFGS."""
         secants = [(s, y + ridge * s) for s, y in self._secants[-REMEMBERED_STEPS:]]
@@ -112,7 +140,9 @@ class NewtonFit:
             squares / scale if self.family.squared_loss else None,
             at.rows / self.design_effect,
         )
-        start = None if self._accepted is None else np.log(self.penalties[self.tuned] / scale)
+        start = (
+            np.log(self.penalties[self.tuned] / scale) if self.penalties[self.tuned].all() else None
+        )
         slack = FINAL_SLACK if self.family.squared_loss else PASSING_SLACK
         self.penalties[self.tuned] = scale * np.exp(evidence.maximise(start, slack))
 

@@ -1,10 +1,11 @@
 """How many shared and specific coordinates each modality's code has."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from mosaic_shared.arrays import Array, Mask, spans
+from mosaic_shared.arrays import Array, Indices, Mask, spans
 from mosaic_shared.errors import SettingsError
 from mosaic_shared.method.moments import PairMoments
 from mosaic_shared.method.symmetric import spectrum
@@ -18,7 +19,7 @@ NEGLIGIBLE_VARIANCE = 1e-5
 SHARED_CORRELATION = 0.75
 
 
-class CodeLayout(Record, frozen=True):
+class CodeLayout(Record, frozen=True, dict=True):
     """A modality's code is its shared part, then its specific part.
 
     A modality too narrow for the shared rank has no shared part. The fused code is the shared
@@ -42,15 +43,18 @@ class CodeLayout(Record, frozen=True):
 
     def fusion(self, available: Mask) -> Array:
         """The map from all codes side by side to the fused code (Algorithm 1, line 5)."""
-        fusion = np.zeros((self.fused_width, sum(self.widths)))
-        _, *targets = spans([self.shared_rank, *self.specific])
-        sharing = int(np.count_nonzero(np.array(self.shared)[available]))
-        sources = spans(self.widths)
-        for modality in np.flatnonzero(available):
-            shared, block = self.shared[modality], fusion[:, sources[modality]]
-            block[:shared, :shared] = np.eye(shared) / max(sharing, 1)
-            block[targets[modality], shared:] = np.eye(self.specific[modality])
+        placement, owner = self._placement
+        fusion = placement * available[owner]
+        fusion[: self.shared_rank] /= np.count_nonzero(np.array(self.shared)[available]) or 1
         return fusion
+
+    @cached_property
+    def _placement(self) -> tuple[Array, Indices]:
+        """A one where each coordinate of each code goes, and that coordinate's modality."""
+        _, *targets = spans([self.shared_rank, *self.specific])
+        places = [np.r_[:shared, own] for shared, own in zip(self.shared, targets, strict=True)]
+        owner = np.repeat(np.arange(len(self.shared)), self.widths)
+        return np.eye(self.fused_width)[:, np.concatenate(places)], owner
 
     def overlap(self, pattern: Mask) -> Mask:
         """Which fused coordinates a pattern has: the paper's S_k."""

@@ -90,11 +90,20 @@ class _Coarsening:
 
     def _hide_rare_cells(self) -> bool:
         changes = [
-            self._hide_in_column(column, present)
+            self._hide_in_column(span.start + column, present)
             for present, span in zip(self._observed().T, self.spans, strict=True)
-            for column in range(span.start, span.stop)
+            for column in np.flatnonzero(~self._plainly_common(span, present)).tolist()
         ]
         return any(changes)
+
+    def _plainly_common(self, span: slice, present: Mask) -> Mask:
+        """Numeric columns with so many values, and so many gaps or none, that nothing is rare."""
+        ample = self.least * np.bincount(self.patient).max()  # rows that no fewer patients have
+        cells = self.cells[:, span]
+        some = np.sort(cells[np.flatnonzero(present)[: 20 * ample]], axis=0)
+        varied = (some[1:] > some[:-1]).sum(axis=0) >= ample + SPANNED_VALUES
+        missing = (np.isnan(cells) & ~self.hidden[:, span] & present[:, None]).sum(axis=0)
+        return varied & ~np.array(self.discrete[span], bool) & ((missing == 0) | (missing >= ample))
 
     def _hide_in_column(self, column: int, present: Mask) -> bool:
         values, hidden = self.cells[:, column], self.hidden[:, column]

@@ -1,6 +1,6 @@
 """Algorithm 1, line 11: the first stage of every pattern, from summed curvatures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from mosaic_server.federation import Federation
 from mosaic_server.survey import Survey
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.errors import FitError
-from mosaic_shared.method.design import Design
+from mosaic_shared.method.design import Design, Shape, Tail
 from mosaic_shared.method.first_stage import FirstStage, GroupedRidge, OverlapRules
 from mosaic_shared.method.newton import NewtonFit
 from mosaic_shared.method.representation import Representation
@@ -22,6 +22,7 @@ COMMON_PATTERNS = 15
 PAPER_PENALTY = 1e-3
 # The correlation assumed between one patient's rows, which must not count as independent evidence.
 WITHIN_PATIENT = 0.5
+OPTIONAL_WIDTH = 20  # a narrower group costs too little to be worth testing
 SEPARATED_DEVIANCE_SHARE = 0.1
 SEPARATED_COEFFICIENT = 5.0
 
@@ -48,7 +49,7 @@ def full_pattern_coef(
     """One ridge regression on the zero-filled code, with which the supervised term starts."""
     rounds = _Rounds(federation, survey, Design(representation))
     fit = rounds.start(rounds.design.spans(), None)
-    rounds.converge((np.ones(len(fit.coef), dtype=bool), fit))
+    rounds.converge(_whole(fit))
     return fit.coef
 
 
@@ -67,34 +68,43 @@ class _Rounds:
         tolerance = self.federation.settings.first_stage.tolerance
         return NewtonFit(family, coef, groups, penalty, tolerance, 1 + WITHIN_PATIENT * repeats)
 
-    def converge(self, *fits: tuple[Mask, NewtonFit], weighting: Weighting | None = None) -> None:
+    def step(self, *fits: tuple[Mask, NewtonFit], weighting: Weighting | None = None) -> None:
         """Step the fits together, each on its own columns of the design."""
+        regressions = tuple(Regression(kept, fit.coef, fit.wants_hessian) for kept, fit in fits)
+        query = Curvatures(self.design, self.survey.outcome, regressions, weighting)
+        for (_, fit), curvature in zip(fits, self.federation.total(query), strict=True):
+            fit.step(curvature)
+
+    def converge(self, *fits: tuple[Mask, NewtonFit]) -> None:
         steps = self.federation.settings.first_stage.max_steps
-        for _ in range(steps):
-            regressions = tuple(
-                Regression(columns, fit.coef, fit.wants_hessian) for columns, fit in fits
-            )
-            query = Curvatures(self.design, self.survey.outcome, regressions, weighting)
-            for (_, fit), curvature in zip(fits, self.federation.total(query), strict=True):
-                fit.step(curvature)
-            if not (fits := tuple(entry for entry in fits if not entry[1].converged)):
-                return
-        raise FitError(
-            f"The first stage did not converge in {steps} Newton steps, so no model was saved. "
-            "Raise first_stage.max_steps, or first_stage.penalty if a column separates the outcome."
-        )
+        while fits := tuple(entry for entry in fits if not entry[1].converged):
+            if len(fits[0][1].deviances) >= steps:
+                raise FitError(
+                    f"The first stage did not converge in {steps} Newton steps, so no model was "
+                    "saved. Raise first_stage.max_steps, or first_stage.penalty if a column "
+                    "separates the outcome."
+                )
+            self.step(*fits)
+
+
+def _whole(fit: NewtonFit) -> tuple[Mask, NewtonFit]:
+    return np.ones(fit.coef.shape[-1], dtype=bool), fit
 
 
 def _grouped_ridge(rounds: _Rounds) -> tuple[FirstStage, NewtonFit]:
     design, outcome = rounds.design, rounds.survey.outcome
     fit = rounds.start(design.spans(), rounds.federation.settings.first_stage.penalty)
-    everything, weighting = np.ones(fit.coef.shape[-1], dtype=bool), None
-    rounds.converge((everything, fit))
+    rounds.step(_whole(fit))
+    optional = np.array([isinstance(group, Tail | Shape) for group in design.groups])
+    optional &= np.array(design.widths()) >= OPTIONAL_WIDTH
+    design = design.with_groups(fit.drop_idle(optional))
+    rounds, weighting = replace(rounds, design=design), None
+    rounds.converge(_whole(fit))
     if outcome.family.squared_loss and len(rounds.survey.patterns) > 1:
         unweighted = GroupedRidge(design, fit.coef)
         noise = rounds.federation.total(ResidualNoise(unweighted, outcome))
         if weighting := likeliest_weighting(noise, unweighted.core_coef):
-            rounds.converge((everything, fit), weighting=weighting)
+            rounds.step(_whole(fit), weighting=weighting)
     return GroupedRidge(design, fit.coef, Symmetric.of(fit.inverse), fit.dispersion, weighting), fit
 
 

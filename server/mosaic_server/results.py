@@ -1,6 +1,7 @@
 """What a study found: the contents of metrics.json."""
 
 import platform
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -80,6 +81,7 @@ class Results(Performance, frozen=True, kw_only=True):
     spending: Spending | None = None  # then every figure is noisy, and of the coordinator's model
 
 
+@cache
 def versions() -> dict[str, str]:
     libraries = ("mosaic-fl", "numpy", "scipy", "polars", "lightgbm", "torch", "flwr")
     return {"python": platform.python_version()} | {name: version(name) for name in libraries}

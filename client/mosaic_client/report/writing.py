@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from mosaic_client.folder import SiteFolder
-from mosaic_client.report import ledger_words
 from mosaic_client.report.figures import RunLedger, SiteFigures
 from mosaic_client.workspace import Workspace
 from mosaic_shared.files import write_atomically
@@ -47,6 +46,8 @@ def write_page(request: Request, name: str, folder: SiteFolder) -> None:
 
 
 def _run_ledger(folder: SiteFolder, study: Study) -> RunLedger:
+    from mosaic_client.report import ledger_words
+
     head, whole = folder.ledger.verified()
     lines = [line for line in whole if line.event.run == study.run]
     return RunLedger(

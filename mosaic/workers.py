@@ -1,0 +1,103 @@
+"""Copies of this process, one a core, in which a simulation's sites run.
+
+Threads would share the interpreter's lock, which a site holds for most of a small study. On a pipe,
+a JSON list of sites precedes their request, and a JSON object precedes each reply.
+"""
+
+import gc
+import json
+import logging
+import os
+import signal
+import traceback
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+from mosaic.forking import is_fresh
+
+
+class Workers:
+    """Start them early: they import the sites' code while this process imports the rest."""
+
+    def __init__(self, count: int) -> None:
+        self.pipes, theirs = zip(*(Pipe() for _ in range(count)), strict=True)
+        self._leader = os.fork()
+        if not self._leader:
+            try:
+                for pipe in self.pipes:
+                    pipe.close()
+                _branch_out(list(theirs))
+            except (EOFError, ConnectionError):  # the parent is gone
+                pass
+            except Exception:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+        os.setpgid(self._leader, self._leader)  # which Ctrl-C does not reach, and `close` does
+        for pipe in theirs:
+            pipe.close()
+
+    def close(self) -> None:
+        """Returns when none can write a file any more, which its closed pipe shows."""
+        if self.pipes[0].closed:
+            return
+        os.killpg(self._leader, signal.SIGKILL)
+        for pipe in self.pipes:
+            with pipe, suppress(ConnectionError):
+                while os.read(pipe.fileno(), 2**20):
+                    pass
+        os.waitpid(self._leader, 0)
+
+
+def workers_for(data: Path) -> AbstractContextManager[Workers | None]:
+    """None where this process may not be copied."""
+    count = min(os.cpu_count() or 1, len(list(data.glob("*/"))))
+    return closing(Workers(count)) if count and is_fresh() else nullcontext()
+
+
+def _branch_out(pipes: list[Connection]) -> None:
+    os.setpgid(0, 0)
+    from threadpoolctl import threadpool_limits
+
+    import mosaic_client.site  # noqa: F401
+
+    threadpool_limits(1)
+    gc.freeze()
+    own = pipes.pop()
+    while pipes and not os.fork():
+        own.close()
+        own = pipes.pop()
+    for pipe in pipes:
+        pipe.close()
+    _answer(own)
+
+
+def _answer(pipe: Connection) -> None:
+    """Until the pipe closes."""
+    from mosaic_client.site import Site
+
+    log = logging.getLogger("mosaic")
+    log.setLevel(logging.INFO)
+    log.addHandler(_Forwarder(pipe))
+    sites: dict[str, Site] = {}
+    while True:
+        asked, request = json.loads(pipe.recv_bytes()), pipe.recv_bytes()
+        for name, data, folder in asked:
+            if name not in sites:
+                sites[name] = Site(name, Path(data), Path(folder))
+            reply = sites[name].reply(request)
+            pipe.send_bytes(json.dumps({"site": name}).encode())
+            pipe.send_bytes(reply)
+
+
+class _Forwarder(logging.Handler):
+    """Lets the parent show a site's progress and warnings."""
+
+    def __init__(self, pipe: Connection) -> None:
+        super().__init__()
+        self._pipe = pipe
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {name: getattr(record, name, 0) for name in ("name", "levelno", "done", "total")}
+        self._pipe.send_bytes(json.dumps(fields | {"msg": self.format(record)}).encode())
