@@ -62,10 +62,12 @@ def assert_same_predictions(run, simulated, data):
 
 
 def working_in(folder):
-    """The command line of each process whose working directory is in `folder`."""
-    found = []
+    """The command line of each process whose working directory is in `folder`, by its id."""
+    found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if (process / "cwd").readlink().is_relative_to(folder):
-                found.append(os.fsdecode((process / "cmdline").read_bytes()).split("\0"))
+                found[int(process.name)] = os.fsdecode((process / "cmdline").read_bytes()).split(
+                    "\0"
+                )
     return found

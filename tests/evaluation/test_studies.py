@@ -65,11 +65,11 @@ def predictions(frame, folder, own):
     return frame.filter(split="test").join(pl.concat(tables), on="id")
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_figures_match_overall_and_by_site_pattern_and_subgroup(tmp_path, family):
+@pytest.mark.parametrize(("family", "least"), [*((each, 5) for each in FAMILIES), ("binomial", 1)])
+def test_figures_match_overall_and_by_site_pattern_and_subgroup(tmp_path, family, least):
     frame = cohort(family, rows=1500)
     frame = frame.with_columns(split=np.where(np.arange(1500) < 450, "train", "test"))
-    options = ["subgroups=['age >= 65']", "report=false"]
+    options = ["subgroups=['age >= 65']", "report=false", f"privacy.min_count={least}"]
     options += ["baseline=crp"] * (family == "binomial")
     results = run(frame, tmp_path, family, *options).results
     for found, own in ((results.first_stage, False), (results, True)):
@@ -80,8 +80,11 @@ def test_figures_match_overall_and_by_site_pattern_and_subgroup(tmp_path, family
         for reported, side in ((found.by_pattern, labs), (ages, old)):
             by_size = {each.rows: each for each in reported.values()}
             cells += [(by_size[len(part)], part) for part in map(table.filter, (side, ~side))]
-        for metrics, part in cells:
+        for place, (metrics, part) in enumerate(cells):
             for name, (value, tolerance) in expected(family, part).items():
+                if name == "auprc" and least > 1 and place > 1:
+                    # The blur hides which of a cell's few highest scores are its events.
+                    tolerance += 0.25 / metrics.events
                 assert getattr(metrics, name) == pytest.approx(value, abs=tolerance), name
         if family == "survival":
             pooled = concordance_index(table["y"], -table["prediction"], table["died"])

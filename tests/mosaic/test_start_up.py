@@ -5,19 +5,12 @@ import sys
 
 from tests.support import cohort, write_sites
 
-LISTING = """
-import sys
-from mosaic.cli import main
-try:
-    main()
-finally:
-    print(*sys.modules)
-"""
-
 
 def loaded(*arguments):
-    command = [sys.executable, "-c", LISTING, *map(str, arguments)]
-    return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    """By the command, or by any process that it forks."""
+    command = [sys.executable, "-X", "importtime", "-m", "mosaic", *map(str, arguments)]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
 
 
 def test_help_loads_no_numerical_library():

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from mosaic.config import resolve_settings
-from mosaic_client.report import writing
+from mosaic_client.report import analysis, writing
 from mosaic_shared.errors import SettingsError
 from tests import support
 from tests.mosaic.conftest import cli  # noqa: F401
@@ -73,7 +73,7 @@ def test_too_few_patients_are_told_so(cli, tmp_path):  # noqa: F811
 
 
 def test_a_fault_in_a_sites_report_stops_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "analyse", lambda *_: 1 / 0)
+    monkeypatch.setattr(analysis, "analyse", lambda *_: 1 / 0)
     run = support.run(support.cohort(rows=900), tmp_path, GENEROUS, "privacy.shared_noise=true")
     assert run.results.overall.rows and writing.FAULT in run.site_notes["site00"]
     assert "every site added its share" in (run.folder / "report.html").read_text("utf-8")

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from mosaic_client.folder import SiteFolder
-from mosaic_client.report import page, writing
+from mosaic_client.report import analysis, page, writing
 from mosaic_client.report.verdict import direction
 from mosaic_client.site import Site
 from mosaic_shared.evaluation.metrics import Comparison
@@ -70,7 +70,7 @@ def fresh_workspace(site, study, policy):
     return writing.Workspace(site.data, site.folder, study, policy)
 
 
-@pytest.mark.parametrize(("module", "step"), [(writing, "analyse"), (page, "site_page")])
+@pytest.mark.parametrize(("module", "step"), [(analysis, "analyse"), (page, "site_page")])
 def test_a_fault_in_the_report_stays_out_of_the_study(data, tmp_path, monkeypatch, module, step):
     monkeypatch.setattr(module, step, lambda *_: 1 / 0)
     monkeypatch.setattr(Site, "_workspace", fresh_workspace)

@@ -1,0 +1,65 @@
+"""`mosaic simulate` as its own process, where the sites run in forked workers."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from numpy.testing import assert_allclose
+
+from mosaic.config import resolve_settings
+from mosaic.simulation import simulate
+from tests.deployment.studies import until, working_in
+from tests.deployment.test_rehearsal import needs_proc
+from tests.support import cohort, predictions, write_sites
+
+pytestmark = needs_proc
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_sites(cohort(sites=3), tmp_path / "data")
+
+
+def started(data):
+    command = [sys.executable, "-m", "mosaic", "simulate", data, "--outcome=y", "--out=run"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, cwd=data.parent, text=True, start_new_session=True, **pipes)
+
+
+def test_workers_give_the_models_that_threads_do(data, tmp_path):
+    with started(data) as process:
+        simulate(data, tmp_path / "threads", resolve_settings(overrides=["outcome=y"]))
+        assert process.wait(60) == 0
+    for site in data.iterdir():
+        models = (tmp_path / run / "sites" / site.name / "model" for run in ("run", "threads"))
+        assert_allclose(*(predictions(model, site) for model in models), atol=1e-9)
+    assert not working_in(tmp_path)
+
+
+def test_a_sites_problem_reaches_the_user(data):
+    (labs := data / "site01" / "labs.csv").write_text(labs.read_text().replace("id,", "who,", 1))
+    with started(data) as process:
+        _, errors = process.communicate(timeout=60)
+    assert process.returncode == 1
+    assert str(labs) in errors and "Traceback" not in errors
+
+
+@pytest.mark.parametrize("ending", ["Ctrl-C", "workers killed", "command killed"])
+def test_no_worker_outlives_the_command(data, tmp_path, ending):
+    with started(data) as process:
+        until(lambda: any(tmp_path.glob("run/.running-*/journal/0002.request")))
+        if ending == "Ctrl-C":
+            os.killpg(process.pid, signal.SIGINT)
+        elif ending == "command killed":
+            process.kill()
+        else:
+            for worker in working_in(tmp_path).keys() - {process.pid}:
+                os.kill(worker, signal.SIGKILL)
+        _, errors = process.communicate(timeout=60)
+    until(lambda: not working_in(tmp_path))
+    assert "Traceback" not in errors
+    assert ("has died" in errors) == (ending == "workers killed")
+    assert not (tmp_path / "run" / "metrics.json").exists()
+    assert (tmp_path / "run").exists() == (ending == "command killed")
