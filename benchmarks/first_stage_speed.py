@@ -33,7 +33,7 @@ class RoundTimes(logging.Handler):
 
 
 def main(data: Path, outcome: str) -> None:
-    """Ours includes building the design and choosing the penalties; glum is given both."""
+    """Ours includes building the design and choosing its groups and penalties; glum gets them."""
     settings = resolve_settings(
         overrides=[f"outcome={outcome}", "report=false", "calibration.enabled=false"]
     )

@@ -5,6 +5,7 @@ python -m benchmarks.real_data DATA_ROOT [key=value ...]
 
 import json
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -33,18 +34,35 @@ STUDIES = (
     ("eicu_demo", "death"),
     ("covid_cxr_hannover", "in_icu"),
 )
+SAMPLE_SECONDS = 0.02
 MOSAIC = Path(sys.executable).with_name("mosaic")
 
 
 def mosaic(*arguments: object) -> tuple[float, float]:
-    """Wall seconds with start-up, and peak memory in MB."""
-    started = time.perf_counter()
-    command = [str(MOSAIC), *map(str, arguments)]
+    return timed(MOSAIC, *arguments)
+
+
+def timed(*words: object) -> tuple[float, float]:
+    """Wall seconds with start-up, and the peak of all its processes' resident memory, in MB."""
+    command, peak, started = list(map(str, words)), 0, time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], SAMPLE_SECONDS)[0]:
+            peak = max(peak, _resident_bytes(process.pid))
+        os.close(ended)
+    if process.returncode:
         raise SystemExit(f"Failed: {' '.join(command)}")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return time.perf_counter() - started, peak / 2**20
+
+
+def _resident_bytes(pid: int) -> int:
+    """Of a process and those below it. A page that they share counts once for each."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_bytes().split()[1])
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_bytes().split()
+    except OSError:
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(_resident_bytes(int(c)) for c in children)
 
 
 def test_predictions(data: Path, run: Path) -> pl.DataFrame:

@@ -4,10 +4,8 @@ python -m benchmarks.speed [commands] [families] [kinds] [scale]
 """
 
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from benchmarks.real_data import mosaic
+from benchmarks.real_data import mosaic, timed
 from benchmarks.workload import write_workload
 
 SEED = 7  # not the one that was profiled
@@ -65,24 +63,19 @@ def commands(scratch: Path) -> None:
             ),  # type: ignore[misc]
         )
     show("`mosaic.simulate` from Python", *map(_from_python, sets))
-    for count, columns in ((1, 50), (500_000, 50), (500_000, 10)):
+    for count, columns in ((1, 50), (100_000, 50), (1_000_000, 50), (1_000_000, 10)):
         trained, new = scratch / f"trained{count}-{columns}", scratch / f"new{count}-{columns}"
         write_workload(trained, seed=SEED, columns=columns)
         write_workload(new, 1, count, SEED, columns=columns)
         simulate(trained, "report=false")
         scoring = (f"{trained}-run/sites/site000/model", "--data", new / "site000")
-        timed = mosaic("predict", *scoring, "--out", f"{new}.csv")
-        show(f"`predict`, {count:,} by {3 * columns} columns", timed)
+        cost = mosaic("predict", *scoring, "--out", f"{new}.csv")
+        show(f"`predict`, {count:,} by {3 * columns} columns", cost)
 
 
 def _from_python(data: Path) -> tuple[float, float]:
-    program = (
-        "import mosaic, resource, sys; mosaic.simulate(sys.argv[1], 'event'); "
-        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
-    )
-    started = time.perf_counter()
-    memory = int(subprocess.check_output([sys.executable, "-c", program, data]))
-    return time.perf_counter() - started, memory / 1024
+    program = "import mosaic, sys; mosaic.simulate(sys.argv[1], 'event')"
+    return timed(sys.executable, "-c", program, data)
 
 
 def families(scratch: Path) -> None:

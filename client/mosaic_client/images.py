@@ -20,6 +20,7 @@ MAX_PIXELS = 64_000_000  # twice a large mammogram
 MAX_BYTES = 500_000_000
 THUMBNAIL_SIDE = 32
 DICOM_SUFFIXES = (".dcm", ".dicom")
+IMAGES_A_REPORT = 20
 
 log = logging.getLogger("mosaic")
 
@@ -31,7 +32,8 @@ def thumbnails(paths: Sequence[Path]) -> Array:
         grey = load_image(path).convert("F")
         small = grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BOX)
         rows[index] = np.asarray(small).ravel()
-        log.info("Reading images", extra={"done": index + 1, "total": len(paths)})
+        if (len(paths) - index - 1) % IMAGES_A_REPORT == 0:
+            log.info("Reading images", extra={"done": index + 1, "total": len(paths)})
     return np.clip(rows / 255, 0, 1)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
-import yaml
 from msgspec.structs import astuple, replace
 
 from mosaic_client.layout import annotation_columns, rule_columns
@@ -131,7 +130,7 @@ def read_policy(data: Path) -> Policy:
     path = data / POLICY_FILE
     try:
         return msgspec.convert(_rules(path.read_bytes()), Policy)
-    except (OSError, ValueError, yaml.YAMLError) as error:
+    except (OSError, ValueError) as error:
         rules = ", ".join(Policy.__struct_fields__)
         message = f"{path} cannot be read: {error}. Its rules are {rules}."
         raise PolicyError(message, "policy") from error
@@ -139,7 +138,12 @@ def read_policy(data: Path) -> Policy:
 
 def _rules(text: bytes) -> dict[str, object]:
     """Values as written: YAML would make 010 eight, and let a repeated rule undo the first."""
-    document = yaml.compose(text, yaml.SafeLoader)
+    import yaml  # few sites have a policy
+
+    try:
+        document = yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error
     if document is None:
         return {}
     if not isinstance(document, yaml.MappingNode):

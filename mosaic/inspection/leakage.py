@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from scipy.stats import rankdata
 
 from mosaic.inspection.cells import Cells
 from mosaic_shared.arrays import Array, Mask
@@ -116,11 +115,11 @@ def _association(cells: Array, target: Target) -> tuple[Array, Array]:
     """From 0 to 1 for each column, on its filled rows, and the statistic of a rank test."""
     filled = (~np.isnan(cells)).astype(float)
     count = filled.sum(axis=0)
-    ranks = rankdata(np.where(filled, cells, np.inf), axis=0)
+    ranks = _ranks(np.where(filled, cells, np.inf))
     ranks = (ranks - (count + 1) / 2) * filled
     total = (ranks**2).sum(axis=0)
     if target.kind == "continuous":
-        other = rankdata(target.values)
+        other = _ranks(target.values)[:, 0]
         variance = other**2 @ filled - (other @ filled) ** 2 / count
         between = (other @ ranks) ** 2 / variance
         best, enough = total, variance > 1e-6 * count
@@ -131,3 +130,8 @@ def _association(cells: Array, target: Target) -> tuple[Array, Array]:
         best = (count**3 - (sizes**3).sum(axis=0)) / 12  # if no two classes overlapped
         enough = count - sizes.max(axis=0) >= LEAST_IN_CLASS
     return np.sqrt(between / best), (count - 1) * between / total * enough
+
+
+def _ranks(columns: Array) -> Array:
+    """From 1, with ties at their mean."""
+    return pl.from_numpy(columns, orient="row").select(pl.all().rank()).to_numpy()

@@ -33,6 +33,7 @@ def _environment(package: str) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # a page is rendered once, so compiling it is most of the cost
     )
     environment.filters.update(figure=formats.figure, count=formats.count, percent=formats.percent)
     environment.globals.update(

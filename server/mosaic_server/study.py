@@ -9,7 +9,7 @@ from mosaic_server.federation import Federation
 from mosaic_server.first_stage import fit_first_stage
 from mosaic_server.privacy import width_notes
 from mosaic_server.representation import learn_design
-from mosaic_server.results import Results
+from mosaic_server.results import Results, versions
 from mosaic_server.summary import Training, results_of
 from mosaic_server.survey import survey
 from mosaic_shared.model.model import Model
@@ -17,6 +17,7 @@ from mosaic_shared.model.model import Model
 
 def run_study(federation: Federation) -> tuple[Model, Results]:
     federation.settings.check()
+    versions()  # looked up now, while the sites are still starting
     if federation.settings.privacy.epsilon:
         from mosaic_server.private.study import run_private_study
 
