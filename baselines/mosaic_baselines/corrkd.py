@@ -16,15 +16,11 @@ from torch.nn import functional as F
 from mosaic_baselines.layers import Encoders, masked_mean, mlp, sub_mask
 from mosaic_baselines.task import Method, Predictor, Task
 from mosaic_baselines.trainer import (
-    MAX_STEPS,
     WIDTH,
     Network,
     Problem,
     Rows,
-    predictor,
-    seeded,
-    train,
-    tune,
+    distil,
 )
 
 BINS = 4
@@ -120,17 +116,7 @@ class Student(Network):
 
 
 def fit(training: Task, validation: Task, seed: int) -> Predictor:
-    problem = Problem.of(training)
-    rows, held_out = problem.rows(training), problem.rows(validation)
-    with seeded(seed):
-        teacher = Backbone(problem, rows)
-        train(teacher, rows, held_out, steps=MAX_STEPS // 2)
-
-    def teach(margin: float) -> tuple[Network, float]:
-        student = Student(teacher, margin)
-        return student, train(student, rows, held_out)
-
-    return predictor(tune(teach, MARGINS, seed))
+    return distil(Backbone, Student, MARGINS, (training, validation), seed)
 
 
 METHOD = Method(fit, sees="pooled rows", neural=True)

@@ -14,15 +14,11 @@ from torch import Tensor, nn
 from mosaic_baselines.layers import Encoders, masked_mean, mlp, sub_mask
 from mosaic_baselines.task import Method, Predictor, Task
 from mosaic_baselines.trainer import (
-    MAX_STEPS,
     WIDTH,
     Network,
     Problem,
     Rows,
-    predictor,
-    seeded,
-    train,
-    tune,
+    distil,
 )
 
 BLOCKS = 5
@@ -107,17 +103,9 @@ class Student(Network):
 
 
 def fit(training: Task, validation: Task, seed: int) -> Predictor:
-    problem = Problem.of(training)
-    rows, held_out = problem.rows(training), problem.rows(validation)
-    with seeded(seed):
-        teacher = Teacher(problem)
-        train(teacher, rows, held_out, steps=MAX_STEPS // 2)
-
-    def teach(invariance: float) -> tuple[Network, float]:
-        student = Student(teacher, invariance)
-        return student, train(student, rows, held_out)
-
-    return predictor(tune(teach, INVARIANCE, seed))
+    return distil(
+        lambda problem, _: Teacher(problem), Student, INVARIANCE, (training, validation), seed
+    )
 
 
 METHOD = Method(fit, sees="pooled rows", neural=True)

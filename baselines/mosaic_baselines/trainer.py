@@ -31,6 +31,7 @@ PATIENCE = 5  # validation checks without a new best
 CHUNK = 1024  # rows scored at once
 
 Setting = TypeVar("Setting")
+Teacher = TypeVar("Teacher", bound="Network")
 Fitted = TypeVar("Fitted")
 
 
@@ -240,3 +241,24 @@ def tune_rate(
         return network, train(network, rows, held_out, rate)
 
     return predictor(tune(fit, RATES, seed))
+
+
+def distil(
+    teacher_of: Callable[[Problem, Rows], Teacher],
+    student_of: Callable[[Teacher, float], Network],
+    settings: Sequence[float],
+    tasks: tuple[Task, Task],
+    seed: int,
+) -> Predictor:
+    """The whole fit of a method that trains a teacher, and then a student for each setting."""
+    problem = Problem.of(tasks[0])
+    rows, held_out = map(problem.rows, tasks)
+    with seeded(seed):
+        teacher = teacher_of(problem, rows)
+        train(teacher, rows, held_out, steps=MAX_STEPS // 2)
+
+    def teach(setting: float) -> tuple[Network, float]:
+        student = student_of(teacher, setting)
+        return student, train(student, rows, held_out)
+
+    return predictor(tune(teach, settings, seed))

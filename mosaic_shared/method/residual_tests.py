@@ -27,8 +27,8 @@ def has_structure(inputs: Array, residual: Array) -> bool:
     return (
         _one_stands_out(_column_scores(np.where(missing, BINS, bins), scaled))
         or _one_stands_out(_pair_scores(ranks, scaled))
-        or _kernel_score(ranks @ ranks.T, scaled) > DIFFUSE_SCORE
-        or _kernel_score(_products_kernel(ranks), scaled) > DIFFUSE_SCORE
+        or _slopes_score(ranks, scaled) > DIFFUSE_SCORE
+        or _products_score(ranks, scaled) > DIFFUSE_SCORE
     )
 
 
@@ -64,20 +64,23 @@ def _pair_scores(ranks: Array, residual: Array) -> Array:
     return np.abs(scores[np.tri(len(scores), dtype=bool)])
 
 
-def _products_kernel(ranks: Array) -> Array:
-    """Of all products of two columns, part whitened so that no few components fill it."""
+def _slopes_score(ranks: Array, residual: Array) -> float:
+    """How far rows with like ranks have like residuals, in standard errors."""
+    weighted = ranks * residual[:, None]
+    own, total, moment = np.vecdot(weighted, weighted), weighted.sum(axis=0), weighted.T @ weighted
+    variance = 2 * (np.vdot(moment, moment) - own @ own)
+    return float((total @ total - own.sum()) / np.sqrt(max(variance, 1e-9)))
+
+
+def _products_score(ranks: Array, residual: Array) -> float:
+    """The same for all products of two columns, part whitened so that no few components rule."""
     correlation = ranks.T @ ranks / len(ranks)
     factor = np.linalg.cholesky(correlation + np.eye(len(correlation), dtype=ranks.dtype))
     whitened = ranks @ np.linalg.inv(factor).T
-    kernel = whitened @ whitened.T
-    kernel *= kernel
-    kernel -= kernel.mean()
-    return kernel
-
-
-def _kernel_score(kernel: Array, residual: Array) -> float:
-    """How far similar rows have similar residuals, in standard errors. It overwrites `kernel`."""
-    np.fill_diagonal(kernel, 0)
-    agreement, squares = residual @ kernel @ residual, residual**2
-    kernel *= kernel
-    return float(agreement / np.sqrt(2 * squares @ kernel @ squares + 1e-9))
+    likeness = whitened @ whitened.T
+    likeness *= likeness
+    likeness -= likeness.mean()
+    np.fill_diagonal(likeness, 0)
+    agreement, squares = residual @ likeness @ residual, residual**2
+    likeness *= likeness
+    return float(agreement / np.sqrt(2 * squares @ likeness @ squares + 1e-9))

@@ -1,7 +1,7 @@
 """The answers to private queries, before noise. Nothing here may fail or branch on the rows."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mosaic_client.answers import answer
 from mosaic_client.private.coding import PrivateCoding
 from mosaic_client.workspace import Workspace
-from mosaic_shared.arrays import Array, Mask
+from mosaic_shared.arrays import Array, Mask, spans
 from mosaic_shared.method.design import Design
 from mosaic_shared.method.features import one_hot, schema_of
 from mosaic_shared.method.outcome import Outcome, class_code
@@ -18,7 +18,7 @@ from mosaic_shared.method.symmetric import Symmetric
 from mosaic_shared.privacy.clipping import clipped_outer, patient_shares, within
 from mosaic_shared.protocol import private_queries as queries
 from mosaic_shared.protocol.statistics import add
-from mosaic_shared.study.rows import CHUNK_ROWS, Rows
+from mosaic_shared.study.rows import Rows
 
 Name = tuple[str, str, str]
 
@@ -79,9 +79,14 @@ def _counts(query: queries.PrivateCounts, site: Workspace) -> queries.NoisyCount
 
 
 def shared_chunks(rows: Rows) -> Iterator[tuple[Rows, Array]]:
-    shares = patient_shares(rows.patient)
-    for index, chunk in enumerate(rows.chunks()):
-        yield chunk, shares[index * CHUNK_ROWS :][: len(chunk)]
+    chunks = list(rows.chunks())
+    return zip(chunks, _shares_in(chunks), strict=True)
+
+
+def _shares_in(chunks: Sequence[Rows]) -> list[Array]:
+    """Each row's share of its patient, whose rows may lie in several chunks."""
+    shares = patient_shares(np.concatenate([rows.patient for rows in chunks]))
+    return [shares[span] for span in spans(map(len, chunks))]
 
 
 @answer.register
@@ -101,10 +106,8 @@ def _moments(query: queries.PrivateMoments, site: Workspace) -> Symmetric:
 def _labelled(
     design: Design, outcome: Outcome, site: Workspace
 ) -> Iterator[tuple[Rows, Array, Array]]:
-    chunks = list(site.design_matrices(design, outcome))
-    shares = patient_shares(np.concatenate([rows.patient for rows, _ in chunks]))
-    for index, (rows, matrix) in enumerate(chunks):
-        yield rows, matrix, shares[index * CHUNK_ROWS :][: len(rows)]
+    chunks, matrices = zip(*site.design_matrices(design, outcome), strict=True)
+    return zip(chunks, matrices, _shares_in(chunks), strict=True)
 
 
 def _offset(outcome: Outcome, rows: Rows) -> Array:
