@@ -233,3 +233,9 @@ def test_no_exception_text_leaves_an_unusable_folder(tmp_path, broken):
         study.run()
     for words in (tmp_path.name, "Errno", "Error"):
         assert words not in f"{refused.value}{study.grid.received}"
+
+
+def test_a_node_with_a_faulty_config_refuses_instead_of_raising(network):
+    del network.nodes[NODES[SITE]].node_config["data"]
+    with pytest.raises(SitesRefusedError, match=SITE):
+        network.coordinate()
