@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 # Begins the name of a folder that nothing resumes from: it is published whole, or thrown away.
-STAGE_PREFIX = ".running-"
+# No folder of a user's own may pass for one, or what is written there would not be flushed.
+STAGE_PREFIX = ".running-mosaic-stage-"
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:

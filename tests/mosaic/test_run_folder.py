@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from mosaic.run_folder import PRODUCTS, staged_run
+from mosaic_shared.files import write_atomically
 from tests.support import cohort, write_sites
 
 
@@ -75,3 +76,9 @@ def test_every_file_of_a_run_is_on_disk_before_it_is_published(simulate_cli, tmp
     monkeypatch.setattr(os, "fsync", record)
     simulate_cli(cohort()).succeeded()
     assert flushed == {p.stat().st_ino for p in (tmp_path / "run").rglob("*") if p.is_file()}
+
+
+def test_a_users_folder_does_not_pass_for_a_stage(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", (flushed := []).append)
+    write_atomically(tmp_path / ".running-studies" / "state", b"kept")
+    assert flushed
