@@ -46,9 +46,19 @@ def site_folders(data: Path) -> dict[str, Path]:
     }
     if not sites:
         raise DataError(f"{data} has no site in it. {layout}")
+    for name in sites:
+        check_utf8(name)
     if (data / "policy.yaml").exists():
         raise DataError(f"{data / 'policy.yaml'} binds no site. Put it in each site's folder.")
     return sites
+
+
+def check_utf8(name: str) -> None:
+    """For a folder's name that goes into a document."""
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise DataError(f"{name!r} is not valid UTF-8. Rename the folder.") from None
 
 
 def check_free(out: Path, *, overwrite: bool) -> None:

@@ -9,18 +9,20 @@ import json
 import logging
 import os
 import signal
+import sys
 import traceback
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
-from mosaic.forking import is_fresh
+from mosaic.forking import fill_standard_streams, is_fresh
 
 
 class Workers:
     """Start them early: they import the sites' code while this process imports the rest."""
 
     def __init__(self, count: int) -> None:
+        fill_standard_streams()
         self.pipes, theirs = zip(*(Pipe() for _ in range(count)), strict=True)
         self._leader = os.fork()
         if not self._leader:
@@ -52,12 +54,15 @@ class Workers:
 
 def workers_for(data: Path) -> AbstractContextManager[Workers | None]:
     """None where this process may not be copied."""
-    count = min(os.cpu_count() or 1, len(list(data.glob("*/"))))
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 0
+    count = min(cores, len(list(data.glob("*/"))))
     return closing(Workers(count)) if count and is_fresh() else nullcontext()
 
 
 def _branch_out(pipes: list[Connection]) -> None:
     os.setpgid(0, 0)
+    _end_with_parent()
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # by which a terminal may stop it for writing
     from threadpoolctl import threadpool_limits
 
     import mosaic_client.site  # noqa: F401
@@ -66,11 +71,20 @@ def _branch_out(pipes: list[Connection]) -> None:
     gc.freeze()
     own = pipes.pop()
     while pipes and not os.fork():
+        _end_with_parent()
         own.close()
         own = pipes.pop()
     for pipe in pipes:
         pipe.close()
     _answer(own)
+
+
+def _end_with_parent() -> None:
+    """A busy worker would notice its closed pipe only when its round is over."""
+    from mosaic.deployment.processes import tied_to_parent
+
+    if tie := tied_to_parent():
+        tie()
 
 
 def _answer(pipe: Connection) -> None:

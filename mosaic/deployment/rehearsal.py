@@ -9,7 +9,7 @@ from pathlib import Path
 from mosaic.deployment.direct import DirectRuntime
 from mosaic.deployment.runtime import Deployment, Runtime
 from mosaic.deployment.spawner import Spawner
-from mosaic.run_folder import Run, finished, problem_at, site_folders, staged_run
+from mosaic.run_folder import Run, check_utf8, finished, problem_at, site_folders, staged_run
 from mosaic_shared.errors import MosaicError, SettingsError
 from mosaic_shared.study.settings import Settings
 
@@ -26,6 +26,8 @@ def rehearse(
     overwrite: bool = False,
 ) -> Run:
     start, sites = _runtime(runtime, spawner), site_folders(data)
+    for folder in (out, *sites.values()):
+        check_utf8(str(folder.resolve()))
     interrupts = _watch_interrupts()
     with staged_run(data, out, overwrite=overwrite) as stage:
         deployment = Deployment.create(sites, stage, settings)

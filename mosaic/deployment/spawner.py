@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mosaic.deployment.processes import child_environment, tied_to_parent
-from mosaic.forking import is_fresh
+from mosaic.forking import fill_standard_streams, is_fresh
 from mosaic_shared.errors import MosaicError
 
 # Importing these starts no thread and no connection, which a fork would not survive.
@@ -25,6 +25,7 @@ PRELOADED = ("mosaic.display", "mosaic.deployment.serving", "mosaic_client.direc
 
 class Spawner:
     def __init__(self) -> None:
+        fill_standard_streams()
         (theirs, requests), (replies, to_us) = os.pipe(), os.pipe()
         self._pid: int | None = os.fork()
         if not self._pid:
@@ -105,7 +106,7 @@ def _detach() -> None:
 def _become_spawner() -> NoReturn:
     _detach()
     environment = child_environment()
-    if not is_fresh():
+    if not (is_fresh() and sys.stdout and sys.stderr):  # each is None if it was closed at the start
         os.execve(sys.executable, [sys.executable, "-m", __name__], environment)
     os.environ.clear()
     os.environ.update(environment)

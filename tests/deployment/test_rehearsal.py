@@ -79,3 +79,19 @@ def test_ctrl_c_leaves_no_process(data, tmp_path, moment):
     assert process.returncode == 130, errors
     until(lambda: not working_in(tmp_path), seconds=2)
     assert not (tmp_path / "run").exists()
+
+
+def test_closed_standard_streams_do_no_harm(data, tmp_path):
+    command = [*MOSAIC, "rehearse", data, "--out=run", "--outcome=y"]
+    closed = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
+    subprocess.run([*closed, *command], cwd=tmp_path, timeout=120, check=True)
+    assert (tmp_path / "run" / "metrics.json").exists()
+
+
+@needs_proc
+@pytest.mark.parametrize(("command", "name"), [("rehearse", "\udcff/a"), ("simulate", "a/\udcff")])
+def test_a_folder_name_that_no_document_can_hold_is_refused(tmp_path, command, name):
+    (site := tmp_path / name).mkdir(parents=True)
+    words = [*MOSAIC, command, site.parent, "--out=run", "--outcome=y"]
+    ended = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "is not valid UTF-8" in ended.stderr and "Traceback" not in ended.stderr

@@ -1,5 +1,6 @@
 """`mosaic simulate` as its own process, where the sites run in forked workers."""
 
+import io
 import os
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from mosaic.config import resolve_settings
 from mosaic.simulation import simulate
+from mosaic.workers import workers_for
 from tests.deployment.studies import until, working_in
 from tests.deployment.test_rehearsal import needs_proc
 from tests.support import cohort, predictions, write_sites
@@ -63,3 +65,30 @@ def test_no_worker_outlives_the_command(data, tmp_path, ending):
     assert ("has died" in errors) == (ending == "workers killed")
     assert not (tmp_path / "run" / "metrics.json").exists()
     assert (tmp_path / "run").exists() == (ending == "command killed")
+
+
+BUSY_WORKERS = """
+import time
+from mosaic import workers
+
+workers._answer = lambda pipe: (pipe.send_bytes(b"busy"), time.sleep(30))
+started = workers.Workers(3)
+print(*(pipe.recv_bytes() for pipe in started.pipes), flush=True)
+time.sleep(30)
+"""
+
+
+def test_workers_in_a_long_round_end_with_a_killed_command(tmp_path):
+    command = [sys.executable, "-c", BUSY_WORKERS]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().count(b"busy") == 3
+        process.kill()
+    until(lambda: not working_in(tmp_path), seconds=5)
+
+
+def test_there_are_no_more_workers_than_allotted_cores(data, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    monkeypatch.setattr("mosaic.workers.is_fresh", lambda: True)
+    monkeypatch.setattr("mosaic.workers.Workers", lambda count: io.BytesIO(bytes(count)))
+    with workers_for(data) as workers:
+        assert len(workers.read()) == 1
