@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import ClassVar, cast
 from mosaic.workers import Workers
 from mosaic_client.enrolment import Hospital
 from mosaic_server.grid import Delivery
+from mosaic_shared.cores import cores
 from mosaic_shared.errors import MosaicError
 
 
@@ -26,7 +26,7 @@ class InProcessGrid:
         self._sites = {
             each.name: Site(each.name, each.data, each.folder.path) for each in hospitals
         }
-        self._threads = ThreadPoolExecutor(os.cpu_count())
+        self._threads = ThreadPoolExecutor(cores())
         self._pending: dict[str, Future[bytes]] = {}
 
     def online(self) -> list[str]:

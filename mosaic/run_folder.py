@@ -10,7 +10,7 @@ from pathlib import Path
 from mosaic_client.enrolment import Hospital
 from mosaic_server.results import Results, load_results
 from mosaic_shared.errors import DataError, MosaicError
-from mosaic_shared.files import STAGE_PREFIX, settle
+from mosaic_shared.files import STAGE_PREFIX, check_utf8, settle
 
 PRODUCTS = (
     "model",
@@ -51,14 +51,6 @@ def site_folders(data: Path) -> dict[str, Path]:
     if (data / "policy.yaml").exists():
         raise DataError(f"{data / 'policy.yaml'} binds no site. Put it in each site's folder.")
     return sites
-
-
-def check_utf8(name: str) -> None:
-    """For a folder's name that goes into a document."""
-    try:
-        name.encode()
-    except UnicodeEncodeError:
-        raise DataError(f"{name!r} is not valid UTF-8. Rename the folder.") from None
 
 
 def check_free(out: Path, *, overwrite: bool) -> None:

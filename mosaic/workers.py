@@ -9,13 +9,13 @@ import json
 import logging
 import os
 import signal
-import sys
 import traceback
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
-from mosaic.forking import fill_standard_streams, is_fresh
+from mosaic.forking import end_with_parent, fill_standard_streams, is_fresh
+from mosaic_shared.cores import cores
 
 
 class Workers:
@@ -54,14 +54,13 @@ class Workers:
 
 def workers_for(data: Path) -> AbstractContextManager[Workers | None]:
     """None where this process may not be copied."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 0
-    count = min(cores, len(list(data.glob("*/"))))
+    count = min(cores(), len(list(data.glob("*/"))))
     return closing(Workers(count)) if count and is_fresh() else nullcontext()
 
 
 def _branch_out(pipes: list[Connection]) -> None:
     os.setpgid(0, 0)
-    _end_with_parent()
+    end_with_parent()
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # by which a terminal may stop it for writing
     from threadpoolctl import threadpool_limits
 
@@ -71,20 +70,12 @@ def _branch_out(pipes: list[Connection]) -> None:
     gc.freeze()
     own = pipes.pop()
     while pipes and not os.fork():
-        _end_with_parent()
+        end_with_parent()
         own.close()
         own = pipes.pop()
     for pipe in pipes:
         pipe.close()
     _answer(own)
-
-
-def _end_with_parent() -> None:
-    """A busy worker would notice its closed pipe only when its round is over."""
-    from mosaic.deployment.processes import tied_to_parent
-
-    if tie := tied_to_parent():
-        tie()
 
 
 def _answer(pipe: Connection) -> None:

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
+from mosaic_shared.errors import DataError
+
 # Begins the name of a folder that nothing resumes from: it is published whole, or thrown away.
 # No folder of a user's own may pass for one, or what is written there would not be flushed.
 STAGE_PREFIX = ".running-mosaic-stage-"
@@ -42,3 +44,11 @@ def settle(*products: Path) -> None:
     files = [path for each in products for path in (each, *each.rglob("*")) if path.is_file()]
     with ThreadPoolExecutor() as waiters:  # a disk commits those that wait together at once
         list(waiters.map(flush, files))
+
+
+def check_utf8(name: str) -> None:
+    """For a folder's name that goes into a document."""
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise DataError(f"{name!r} is not valid UTF-8. Rename the folder.") from None

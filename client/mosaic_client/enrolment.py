@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from mosaic_client.folder import SiteFolder
 from mosaic_client.ledger import Event
 from mosaic_shared.errors import MosaicError
-from mosaic_shared.files import write_atomically
+from mosaic_shared.files import check_utf8, write_atomically
 from mosaic_shared.privacy.identity import private_pem, sign
 from mosaic_shared.protocol.declarations import Description
 from mosaic_shared.study.documents import (
@@ -47,6 +47,7 @@ class Hospital:
     def create(cls, path: Path, name: str, data: Path) -> "Hospital":
         """Make the site's keys, and the enrolment file that holds their public halves."""
         hospital = cls(name, data.resolve(), SiteFolder(path.resolve()))
+        check_utf8(str(hospital.data))
         if hospital.folder.state.exists():
             raise MosaicError(f"{path} already holds a site's keys. Give a new folder.")
         if not re.match(SITE_NAME, name):

@@ -1,6 +1,5 @@
 """Work on many rows, shared among the cores. NumPy and Polars release the interpreter's lock."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
@@ -8,12 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from mosaic_shared.cores import cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BATCH_ROWS = 16_384
 # Sites simulated at once share these, as each further thread would hold on to memory of its own.
-_WORKERS = ThreadPoolExecutor(os.cpu_count())
+_WORKERS = ThreadPoolExecutor(cores())
 # Freeing this raises glibc's trim threshold to twice its size (see mallopt(3)). Otherwise every
 # batch hands its scratch memory back to the system, and the next one faults it in again.
 np.empty(6_000_000, np.uint8)

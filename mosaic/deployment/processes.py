@@ -1,25 +1,17 @@
 """The child processes of a rehearsal. None outlives it."""
 
-import ctypes
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from mosaic.forking import tied_to_parent
+
 MOSAIC = (sys.executable, "-m", "mosaic")
-PR_SET_PDEATHSIG = 1
-
-
-def tied_to_parent() -> Callable[[], object] | None:
-    """A `preexec_fn` by which Linux stops a child even when its parent gets SIGKILL."""
-    if sys.platform != "linux":
-        return None
-    return partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
 def child_environment() -> dict[str, str]:

@@ -9,8 +9,9 @@ from pathlib import Path
 from mosaic.deployment.direct import DirectRuntime
 from mosaic.deployment.runtime import Deployment, Runtime
 from mosaic.deployment.spawner import Spawner
-from mosaic.run_folder import Run, check_utf8, finished, problem_at, site_folders, staged_run
+from mosaic.run_folder import Run, finished, problem_at, site_folders, staged_run
 from mosaic_shared.errors import MosaicError, SettingsError
+from mosaic_shared.files import check_utf8
 from mosaic_shared.study.settings import Settings
 
 SETUP_FILES = ("authority.crt", "enrolment.json", "invitation.json", "site.json")
@@ -26,8 +27,7 @@ def rehearse(
     overwrite: bool = False,
 ) -> Run:
     start, sites = _runtime(runtime, spawner), site_folders(data)
-    for folder in (out, *sites.values()):
-        check_utf8(str(folder.resolve()))
+    check_utf8(str(out.resolve()))
     interrupts = _watch_interrupts()
     with staged_run(data, out, overwrite=overwrite) as stage:
         deployment = Deployment.create(sites, stage, settings)

@@ -15,8 +15,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mosaic.deployment.processes import child_environment, tied_to_parent
-from mosaic.forking import fill_standard_streams, is_fresh
+from mosaic.deployment.processes import child_environment
+from mosaic.forking import end_with_parent, fill_standard_streams, is_fresh
 from mosaic_shared.errors import MosaicError
 
 # Importing these starts no thread and no connection, which a fork would not survive.
@@ -99,8 +99,7 @@ def _serve() -> list[str] | None:
 
 def _detach() -> None:
     os.setsid()
-    if tie := tied_to_parent():
-        tie()
+    end_with_parent()
 
 
 def _become_spawner() -> NoReturn:

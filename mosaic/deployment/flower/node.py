@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from mosaic.deployment.flower.programs import environment, toml_lines
-from mosaic.deployment.processes import tied_to_parent
 from mosaic.deployment.runtime import LOOPBACK, free_port
 from mosaic.display import alert
+from mosaic.forking import tied_to_parent
 from mosaic_client.enrolment import Hospital
 from mosaic_shared.errors import MosaicError
 from mosaic_shared.files import write_atomically
