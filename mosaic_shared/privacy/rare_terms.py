@@ -2,8 +2,9 @@
 
 import numpy as np
 import scipy
+from numpy.typing import NDArray
 
-from mosaic_shared.arrays import Indices
+from mosaic_shared.arrays import Indices, Mask
 from mosaic_shared.method.projection import WideCells, with_entries
 from mosaic_shared.privacy.limits import without_extremes
 from mosaic_shared.study.rows import Rows
@@ -33,9 +34,12 @@ def _common(
         return cells.matrix[part.subjects]
     columns, width = cells.matrix[part.subjects].tocsc(), len(cells.vocabulary)
     patients, place = np.unique(part.patient, return_inverse=True)
-    if parents is not None and (parents >= 0).any():
-        counts = _generalised(columns[:, : len(parents)], parents, place, least)
-        columns = scipy.sparse.hstack([counts, columns[:, len(parents) :]], "csc")
+    if terms := len(cells.vocabulary.terms):
+        if parents is not None and (parents >= 0).any():
+            counts = _generalised(columns[:, :terms], parents, place, least)
+        else:
+            counts = _without_odd_cells(columns[:, :terms], place, least)
+        columns = scipy.sparse.hstack([counts, columns[:, terms:]], "csc")
     repeated, holders = len(patients) < len(part), _holders(columns, place)
     common = np.flatnonzero(holders >= least)
     for column in common[common >= len(cells.vocabulary.terms)]:
@@ -55,6 +59,52 @@ def _holders(columns: "scipy.sparse.csc_array", patient: Indices) -> Indices:
         return entries
     pairs = np.repeat(np.arange(len(entries)), entries) * patients + patient[columns.indices]
     return np.bincount(np.unique(pairs) // patients, minlength=len(entries))
+
+
+def _without_odd_cells(
+    counts: "scipy.sparse.csc_array", patient: Indices, least: int
+) -> "scipy.sparse.csc_array":
+    """No rare column, and no two that differ in one patient, whose row their difference shows."""
+    keys = np.random.default_rng(0).integers(2**64, size=(2, len(patient)), dtype=np.uint64)
+    while True:
+        column = np.repeat(np.arange(counts.shape[1]), np.diff(counts.indptr))
+        odd = (_holders(counts, patient) < least)[column]
+        if not odd.any():
+            odd = _odd_entries(counts, column, patient[counts.indices], keys)
+        if not odd.any():
+            return counts
+        counts.data[odd] = 0
+        counts.eliminate_zeros()
+
+
+def _odd_entries(
+    counts: "scipy.sparse.csc_array", column: Indices, owner: Indices, keys: NDArray[np.uint64]
+) -> Mask:
+    """A column's hash is a sum over its entries, so one patient's part can be taken out of it."""
+    own = keys[0, counts.indices] * counts.data.astype(np.uint64)
+    whole = np.diff(np.append(np.uint64(0), own.cumsum())[counts.indptr])
+    first = np.arange(len(own))
+    if owner.max(initial=0) < counts.shape[0] - 1:  # a patient may have several rows
+        _, first, cell = np.unique(
+            column * counts.shape[0] + owner, return_index=True, return_inverse=True
+        )
+        np.add.at(summed := np.zeros(len(first), np.uint64), cell, own)
+        own = summed[cell]
+    rest = whole[column] - own
+    # Without that patient it is another column, or what is left of another without them too.
+    marked, distinct = rest + keys[1, owner], np.zeros(len(whole), bool)
+    distinct[np.unique(whole, return_index=True)[1]] = True
+    found = np.sort(marked[first[distinct[column[first]]]])
+    return _among(rest, whole) | _among(marked, found[1:][found[1:] == found[:-1]])
+
+
+def _among(hashes: NDArray[np.uint64], few: NDArray[np.uint64]) -> Mask:
+    """As `np.isin`, without sorting all the hashes."""
+    seen = np.zeros(2**20, bool)
+    seen[few >> 44] = True
+    found: Mask = seen[hashes >> 44]
+    found[found] = np.isin(hashes[found], few)
+    return found
 
 
 def _generalised(
@@ -78,7 +128,8 @@ def _generalised(
         rare = (depth == level) & (_holders(ending, patient) < least)
         moved = ending @ scipy.sparse.diags_array(rare.astype(float))
         ending = (ending - moved + moved @ up).tocsc()
-    counts = ending
+    ending.eliminate_zeros()
+    counts = ending = _without_odd_cells(ending, patient, least)
     for _ in range(depth.max()):
         counts = (ending + counts @ up).tocsc()
     counts.eliminate_zeros()

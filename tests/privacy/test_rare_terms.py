@@ -207,3 +207,22 @@ def test_k_patients_or_none_end_at_each_code_of_a_random_tree(seed):
     assert (ending >= 0).all()
     assert (kept <= counts).all()
     assert not {len(set(rows.patient[column > 0])) for column in ending.T} & {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("tree", [False, True])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_no_two_terms_differ_in_one_patient(repeats, tree):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(40), repeats)
+    counts = rng.poisson(0.5, (len(patient), 10)).astype(float)
+    # A copy, one with a patient more, with another count, with two more, and a chain of them.
+    counts[:, 0] *= patient > 3
+    counts[patient == 9, 0] = 1
+    for column, extra in enumerate([[], [0], [9], [2, 3], [0, 1]], 1):
+        counts[:, column] = counts[:, 0] + np.isin(patient, extra)
+    counts[:, 8] += counts[:, 9]
+    cells = WideCells(Vocabulary(tuple("abcdefghij")), scipy.sparse.csr_array(counts))
+    rows = Rows.of((np.ones((len(patient), 1)),), np.zeros(len(patient)), patient)
+    parents = np.array([-1] * 9 + [8]) if tree else None
+    kept = common_cells(cells, rows, 5, parents).matrix.toarray()
+    assert 1 not in {len(set(patient[a != b])) for a in kept.T for b in kept.T}
+    assert (kept[:, :8] == counts[:, :8])[~np.isin(patient, [0, 1, 9])].all()
