@@ -34,8 +34,8 @@ FIRST_STAGE = (queries.Curvatures, queries.ResidualNoise)
 PRIVATE_SURVEY = (private_queries.PrivateCounts, private_queries.PrivateMoments)
 PRIVATE_FIRST_STAGE = (private_queries.PrivateGram, private_queries.PrivateGradient)
 SMALL_GROUP_RISK = (
-    "In a pattern or subgroup with few test patients or few events over all sites, someone who "
-    "knows a patient's whole row may work out their outcome."
+    "Someone who knows test patients' whole rows may work out their outcome if this site has few "
+    "of them, or if all in a pattern or subgroup had the same one."
 )
 
 

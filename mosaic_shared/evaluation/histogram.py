@@ -21,8 +21,12 @@ def _bins(score: Array) -> Indices:
     return ((score / GREATEST_LOGIT + 1) / 2 * BINS).clip(0, BINS - 1).astype(np.int64)
 
 
+def binned_logit(score: Array) -> Array:
+    return LOGITS[_bins(score)]
+
+
 def binned_risk(score: Array) -> Array:
-    return logistic(LOGITS[_bins(score)])
+    return logistic(binned_logit(score))
 
 
 class ScoreCounts(Record, frozen=True):
@@ -68,15 +72,19 @@ class Histogram(Record, frozen=True):
     def others(self) -> Array:
         return np.maximum(self.rows - self.events, 0)
 
-    def corrections(self, score: Array, blurred_by: Array, step: float) -> Array:
-        """How far one site's true outcomes move AUROC, AUPRC and the sum of the events' logits.
+    @property
+    def smaller_class(self) -> int:
+        return round(min(self.total, self.rows.sum() - self.total))
 
-        Added over sites, the first and last are exact. AUPRC lacks products of two sites' changes.
+    def corrections(self, score: Array, blurred_by: Array, step: float) -> Array:
+        """How far one site's true outcomes move AUROC and AUPRC.
+
+        Added over sites, the first is exact. AUPRC lacks products of two sites' changes.
         """
         change = np.bincount(_bins(score), blurred_by, BINS)[self.bins]
         true = replace(self, events=self.events - change)
         moves = [true._area() - self._area(), true._average_precision() - self._average_precision()]
-        return np.append(step * np.rint(np.divide(moves, step)), -change @ self.logit)
+        return step * np.rint(np.array(moves) / step)
 
     def auroc(self, correction: float, inflation: float) -> tuple[float, Interval]:
         """With DeLong's variance."""
@@ -90,8 +98,8 @@ class Histogram(Record, frozen=True):
                 (others, beating, self.rows.sum() - self.total),
             )
         )
-        fewer = min(self.total, self.rows.sum() - self.total)
-        return corrected(self._area() + correction, value, inflation * np.sqrt(variance), fewer)
+        error = inflation * np.sqrt(variance)
+        return corrected(self._area() + correction, value, error, self.smaller_class)
 
     def auprc(self, correction: float, inflation: float) -> tuple[float, Interval]:
         (precision, flagged), total = self._precision(), self.events.sum()

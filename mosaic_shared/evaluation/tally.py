@@ -42,7 +42,9 @@ class Tally(Record, frozen=True):
         _, by_row, by_patient, *_ = self.ratios[1].sums
         return float(max(by_patient / max(by_row, 1e-9), 1) ** 0.5)
 
-    def metrics(self, yardstick: Yardstick, least: int, histogram: Histogram | None) -> Metrics:
+    def metrics(
+        self, yardstick: Yardstick, least: int, histogram: Histogram | None, overall: "Tally"
+    ) -> Metrics:
         family, rows = yardstick.outcome.family_name, self.rows
         if not rows:
             return Metrics(note="no test rows" if least == 1 else "no test rows to share")
@@ -56,8 +58,13 @@ class Tally(Record, frozen=True):
             if ratio.defined
         }
         note = None
-        if histogram and 0 < (events or 0) < rows:
+        if histogram and not figures:  # a small cell sends no residuals either
+            figures = {"auroc": histogram.auroc(self.corrections[0], overall.inflation)}
+            note = "small: only a rough AUROC"
+        elif histogram and 0 < (events or 0) < rows:
             figures |= self._from_scores(histogram)
+            if (counted := round(ratios["log_loss"].sums[1])) < rows:
+                note = f"losses, F1 and net benefit of {counted:,} rows"
         elif family == "gaussian" and not np.isfinite(figures.get("r2", [np.nan])[0]):
             figures, note = {"mse": figures["mse"]}, "the outcome is constant"
         elif yardstick.primary not in figures:
@@ -96,7 +103,8 @@ def local_metrics(scored: Scored) -> Metrics:
     histogram = None
     if scored.binary:
         histogram = Histogram.of(ScoreCounts.of(scored.score, scored.target, scored.target))
-    return Tally.of(scored, row_parts(scored)).metrics(scored.yardstick, 1, histogram)
+    tally = Tally.of(scored, row_parts(scored))
+    return tally.metrics(scored.yardstick, 1, histogram, tally)
 
 
 def row_parts(scored: Scored) -> Array:

@@ -12,6 +12,7 @@ from mosaic_shared.evaluation.ranking import Ranking
 from mosaic_shared.evaluation.ratio import corrected, positive, proportion
 from mosaic_shared.evaluation.reliability import reliability_curve, reliability_sums
 from mosaic_shared.evaluation.scored import Scored, Yardstick
+from mosaic_shared.evaluation.small_cells import held_rows
 from mosaic_shared.evaluation.survival import TimeCounts, survival_curves
 from mosaic_shared.evaluation.tally import Contrast, Tally, row_parts, with_figures
 from mosaic_shared.evaluation.wide import Wide
@@ -57,14 +58,22 @@ class ModelSums(Record, frozen=True):
         def tally(cell: int, rows: Mask) -> Tally:
             if not rows.any():
                 return nobody
-            own, histogram, corrections = scored.take(rows), ranking.histogram(cell), None
+            own, corrections = scored.take(rows), None
             # A row's pairs depend on who else is in its cell.
             parts = row_parts(own) if family == "survival" and not rows.all() else whole[..., rows]
-            if scored.binary and not histogram:
+            if scored.binary and not ranking.histogram(cell):
                 parts[:, 1:] = 0  # it shows no metric, and its losses would locate its few events
-            elif histogram and blur and 0 < histogram.total < histogram.rows.sum():
-                blurred_by = blur.share[rows] - own.target
-                corrections = histogram.corrections(own.score, blurred_by, ranking.step)
+            elif scored.binary:
+                held = np.zeros(len(own), bool)
+                if share := ranking.held_share(cell):
+                    held = held_rows(own.patient, share)
+                    parts[:, 1:] *= ~held
+                if blur:
+                    blurred_by = blur.share[rows] - own.target
+                    corrections = ranking.corrections(cell, own.score, blurred_by, held)
+            elif family == "survival":
+                parts[:, 1] *= cell == 0  # residuals hold the times, and only the overall are used
+                parts[:, 1:] *= 1 - ranking.held_share(cell)
             return Tally.of(own, parts, corrections)
 
         recall: Array = np.zeros(0)
@@ -87,7 +96,7 @@ class ModelSums(Record, frozen=True):
         least: int,
     ) -> Performance:
         found = (
-            tally.metrics(yardstick, least, ranking.histogram(cell))
+            tally.metrics(yardstick, least, ranking.histogram(cell), self.tallies[0])
             for cell, tally in enumerate(self.tallies)
         )
 

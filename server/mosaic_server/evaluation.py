@@ -35,7 +35,7 @@ def evaluate(federation: Federation, found: Survey, model: Model) -> Findings:
     rankings: tuple[Ranking, ...] = (Ranking(), Ranking())
     if model.outcome.family_name in RANKED:
         blurred = federation.total(RankScores(yardstick, cells))
-        rankings = tuple(each.pooled(found.min_count) for each in blurred)
+        rankings = tuple(each.pooled(found.min_count, cells.sizes) for each in blurred)
     sums = federation.total(Evaluate(yardstick, cells, len(model.features), rankings))
     return findings(model, yardstick, cells, rankings, sums, sharing, found.min_count)
 

@@ -9,6 +9,7 @@ from scipy.linalg import orth
 
 from benchmarks.intervals import NO_CELLS, draw
 from mosaic_client.evaluation import Evaluation
+from mosaic_client.workspace import Workspace
 from mosaic_shared.evaluation.blur import Blur
 from mosaic_shared.evaluation.histogram import BINS, LOGITS
 from mosaic_shared.evaluation.parting import safe_places
@@ -81,6 +82,28 @@ def test_no_bin_gives_a_survival_time(tmp_path, monkeypatch, least):
         read = possible.any(axis=1).sum(axis=0) == 1
         assert read.mean() > 0.7 if least == 1 else not read.any()
         assert least == 1 or np.median(possible.any(axis=0).sum(axis=0)) >= least
+
+
+@pytest.mark.parametrize("options", [(), ("event=died",)])
+def test_a_site_that_restarts_between_the_rounds_blurs_as_before(tmp_path, monkeypatch, options):
+    """A second blur would tell more, and its corrections would not fit the first."""
+    frame = support.cohort(rows=300, sites=2)
+    frame = frame.with_columns(y=(-pl.col("y") / 2).exp() if options else "died")
+    evaluation = Workspace.evaluation
+
+    def forgetful(site, *args):
+        if blurs[1:]:  # both sites have answered RankScores
+            site.release_memory()
+        return evaluation(site, *args)
+
+    monkeypatch.setattr(Workspace, "evaluation", forgetful)
+    blurs, blur = [], Blur.of
+    monkeypatch.setattr(Blur, "of", lambda *args: blurs.append(blur(*args)) or blurs[-1])
+    listen(
+        support.write_sites(frame, tmp_path / "data"), tmp_path / "run", "report=false", *options
+    )
+    assert len(blurs) == 4
+    assert len({each.share.tobytes() for each in blurs}) == 2
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
