@@ -150,7 +150,10 @@ def show_table(title: str, cells: list[tuple[str, "Metrics"]], unit: str = "rows
     headings = [HEADINGS[key] for key in shown]
     for heading in (f"Test {unit}", *headings[:1], "95% interval", *headings[1:]):
         table.add_column(heading, justify="right", no_wrap=True)
+    footnotes = list(dict.fromkeys(m.note for _, m in cells if m.note and m.intervals))
     for name, metrics in cells:
+        if metrics.note in footnotes:
+            name += f" ({footnotes.index(metrics.note) + 1})"
         figures = [_figure(getattr(metrics, key)) for key in shown]
         interval = metrics.intervals.get(shown[0], ()) if shown else ()
         figures.insert(1, " to ".join(map(_figure, interval)) or metrics.note or "")
@@ -158,6 +161,8 @@ def show_table(title: str, cells: list[tuple[str, "Metrics"]], unit: str = "rows
         table.add_row(plain(name), rows, *figures)
     out.line()
     out.print(table)
+    for number, note in enumerate(footnotes, 1):
+        say(f"({number}) {note}", "dim")
 
 
 def _figure(value: float | None) -> str:
