@@ -13,15 +13,15 @@ from benchmarks.workload import write_workload
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--repeats", type=_positive, default=1)
+    parser.add_argument("--repeats", type=_positive, default=5, help="each on new data")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--seed", type=int, default=1, help="of the data; 0 was used for tuning")
+    parser.add_argument("--seed", type=int, default=1, help="of the first repeat's data")
     parser.add_argument("--rounds", type=_positive, default=ROUNDS, help="for the peers")
     options = parser.parse_args()
     results: dict[str, list[Result]] = {name: [] for name in options.only}
     with tempfile.TemporaryDirectory() as folder:
-        write_workload(data := Path(folder) / "data", seed=options.seed)
         for repeat in range(options.repeats):  # in turns, so that a change of load falls on all
+            write_workload(data := Path(folder) / f"data{repeat}", seed=options.seed + repeat)
             for name, runs in results.items():
                 (out := Path(folder) / f"{name}-{repeat}").mkdir()
                 runs.append(CONTENDERS[name].run(data, out, options.rounds))

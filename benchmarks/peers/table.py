@@ -1,7 +1,7 @@
 """The results as Markdown."""
 
 from collections.abc import Mapping, Sequence
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.peers.contenders import CONTENDERS, Result
 
@@ -11,6 +11,7 @@ HEADER = """\
 NOTES = """
 - Time: the median, with start-up. A peer's clock stops at its saved model, and its certificates \
 and job files are made beforehand. Ours stops when the command ends, evaluation included.
+- Test AUROC: the mean. Each repeat draws new data, which all contenders get.
 - Time over ours: over `rehearse` for a peer with TLS, over `simulate` for the others.
 - Traffic: the loopback interface's byte count, both ways, with headers. `simulate` opens no socket.
 - Peak memory: resident memory summed over all processes, sampled every 50 ms."""
@@ -29,7 +30,7 @@ def table(results: Mapping[str, Sequence[Result]]) -> str:
             f"{median(run.rounds for run in runs):g}",
             f"{median(run.cost.loopback_bytes for run in runs) / 1e6:.2f} MB",
             f"{median(run.cost.memory_bytes for run in runs) / 1e6:.0f} MB",
-            f"{median(run.auroc for run in runs):.4f}",
+            f"{mean(run.auroc for run in runs):.4f}",
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join([*lines, NOTES])
