@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-THREADED_LIBRARIES = {"grpc", "lightgbm", "polars", "torch"}
+THREADED_LIBRARIES = {"grpc", "numpy", "polars", "torch"}
 PR_SET_PDEATHSIG = 1
 
 

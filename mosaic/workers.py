@@ -17,6 +17,8 @@ from pathlib import Path
 from mosaic.forking import end_with_parent, fill_standard_streams, is_fresh
 from mosaic_shared.cores import cores
 
+THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
 
 class Workers:
     """Start them early: they import the sites' code while this process imports the rest."""
@@ -62,11 +64,10 @@ def _branch_out(pipes: list[Connection]) -> None:
     os.setpgid(0, 0)
     end_with_parent()
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # by which a terminal may stop it for writing
-    from threadpoolctl import threadpool_limits
-
+    # Set before any library loads. With more, workers' threads would spin in one another's way.
+    os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))
     import mosaic_client.site  # noqa: F401
 
-    threadpool_limits(1)
     gc.freeze()
     own = pipes.pop()
     while pipes and not os.fork():

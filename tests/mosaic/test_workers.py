@@ -92,3 +92,22 @@ def test_there_are_no_more_workers_than_allotted_cores(data, monkeypatch):
     monkeypatch.setattr("mosaic.workers.Workers", lambda count: io.BytesIO(bytes(count)))
     with workers_for(data) as workers:
         assert len(workers.read()) == 1
+
+
+THREADS_IN_A_WORKER = """
+from mosaic import workers
+
+def report(pipe):
+    import threadpoolctl, torch
+    counts = {torch.get_num_threads(), *(p["num_threads"] for p in threadpoolctl.threadpool_info())}
+    pipe.send_bytes(bytes(counts))
+
+workers._answer = report
+print(*workers.Workers(1).pipes[0].recv_bytes())
+"""
+
+
+def test_a_worker_computes_on_one_thread():
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", THREADS_IN_A_WORKER]
+    assert subprocess.check_output(command, env=environment, timeout=60).split() == [b"1"]
