@@ -18,7 +18,9 @@ class NarrowTable(Kind):
         columns = sorted(table.get_columns(), key=lambda column: column.name.casefold())
         text = {c.name: c.str.to_lowercase() for c in columns if c.dtype == pl.String}
         numeric = tuple(column.name for column in columns if column.name not in text)
-        levels = {c: tuple(sorted(cells.drop_nulls().unique())) for c, cells in text.items()}
+        levels = {
+            c: tuple(cells.drop_nulls().unique().sort().to_list()) for c, cells in text.items()
+        }
         coded = pl.DataFrame(
             [column for column in columns if column.name not in text]
             + [
