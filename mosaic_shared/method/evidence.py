@@ -68,8 +68,7 @@ class Evidence:
     def _prior_precision(self) -> Array:
         """With little information the penalties move together, as apart they would overfit."""
         groups, columns = self.membership.shape
-        information = self.hessian[..., 0, 0].sum() / columns
-        own = min(1, information / AMPLE_INFORMATION) ** 4
+        own = independence(self.hessian, columns)
         return np.linalg.inv(PRIOR_DEVIATION**2 * (1 - own + max(own, 0.01) * np.eye(groups)))
 
     def _block_cost(
@@ -94,6 +93,11 @@ class Evidence:
             fit_slope + traces - sizes,
             fit_bend - weighted @ inverse**2 @ weighted.T + np.diag(traces),
         )
+
+
+def independence(hessian: Array, columns: int) -> float:
+    """Each log penalty's own share of the prior variance: 1 where information is ample."""
+    return float(min(1, hessian[..., 0, 0].sum() / columns / AMPLE_INFORMATION) ** 4)
 
 
 def group_score(coef: Array, inverse: Array, penalty: float, noise: float) -> float:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.curvature import Curvature
-from mosaic_shared.method.evidence import Evidence, group_score
+from mosaic_shared.method.evidence import Evidence, group_score, independence
 from mosaic_shared.method.families import Family
 from mosaic_shared.method.symmetric import Symmetric, invert
 
@@ -89,9 +89,11 @@ class NewtonFit:
         """After the first step: leave out those `optional` groups that do no better than noise.
 
         Their penalties all but switch them off, yet they would cost as much as any other in every
-        later round and prediction. It gives the groups that remain.
+        later round and prediction. Where information is scarce, a useful group looks like noise
+        too, so all stay. It gives the groups that remain.
         """
-        if self._accepted is None or self.coef.ndim > 1:
+        scarce = independence(self._hessian / self._scale(), self.coef.shape[-1]) < 1
+        if self._accepted is None or self.coef.ndim > 1 or scarce:
             return np.ones_like(optional)
         (start, at), noise = self._accepted, self.dispersion
         if not self.family.squared_loss:  # its dispersion still counts what the step explains
@@ -129,10 +131,14 @@ class NewtonFit:
     def _cost(self, coef: Array, deviance: float) -> float:
         return deviance + float((self.penalties @ self.membership * coef**2).sum())
 
+    def _scale(self) -> float:
+        """By how much the log likelihood overstates the evidence."""
+        return self.design_effect * (self.dispersion if self.family.overdispersed else 1.0)
+
     def _tune(self, at: Curvature, hessian: Array) -> None:
         target = at.gradient + _times(hessian, self.coef)
         squares = at.deviance + float(np.vdot(self.coef, at.gradient + target))
-        scale = self.design_effect * (self.dispersion if self.family.overdispersed else 1.0)
+        scale = self._scale()
         evidence = Evidence(
             hessian / scale,
             target / scale,

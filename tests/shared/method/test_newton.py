@@ -50,6 +50,13 @@ def test_noise_is_mostly_dropped_and_the_rest_fitted_as_without_it(family):
     assert dropped >= 6
 
 
+def test_no_group_is_dropped_where_information_is_scarce():
+    for seed in range(5):
+        (matrix, target), fit = problem("binomial", seed), new_fit("binomial", 3)
+        fit.step(Curvature.of(fit.family, matrix[:150], target[:150], fit.coef))
+        assert fit.drop_idle(np.ones(3, bool)).all()
+
+
 def test_a_groups_score_is_standard_under_noise():
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(200, WIDTH)) @ rng.normal(size=(WIDTH, WIDTH))
