@@ -1,3 +1,3 @@
-from mosaic.cli import run
+from mosaic.launch import run
 
 run()

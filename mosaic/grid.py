@@ -54,6 +54,7 @@ class WorkerGrid:
         self._workers = workers
         self._places = {h.name: (h.name, str(h.data), str(h.folder.path)) for h in hospitals}
         self._pipes: dict[str, Connection] = {}
+        self._busy: set[str] = set()
         loads = dict.fromkeys(workers.pipes, 0)
         for size, name in sorted(((_size(each), each.name) for each in hospitals), reverse=True):
             self._pipes[name] = pipe = min(loads, key=loads.__getitem__)
@@ -63,6 +64,7 @@ class WorkerGrid:
         return list(self._pipes)
 
     def send(self, request: bytes, sites: Sequence[str]) -> dict[str, str]:
+        self._busy.update(sites)
         for pipe in {self._pipes[site] for site in sites}:
             asked = [self._places[site] for site in sites if self._pipes[site] is pipe]
             with suppress(ConnectionError):  # which `receive` reports
@@ -71,8 +73,7 @@ class WorkerGrid:
         return {site: site for site in sites}
 
     def receive(self, tickets: Sequence[str]) -> Iterator[Delivery]:
-        waiting = set(tickets)
-        while waiting:
+        while waiting := self._busy.intersection(tickets):
             pipe = cast(Connection, wait({self._pipes[site] for site in waiting})[0])
             try:
                 if "site" not in (header := json.loads(pipe.recv_bytes())):
@@ -85,11 +86,15 @@ class WorkerGrid:
                     f"The process that simulates {lost} has died. If the system ran out of memory, "
                     "free some, or use fewer rows or columns."
                 ) from None
-            waiting.remove(header["site"])
+            self._busy.remove(header["site"])
             yield header["site"], reply
 
     def close(self) -> None:
-        self._workers.close()
+        """Only a busy worker could still write a file, so idle ones are not waited for."""
+        if self._busy:
+            self._workers.close()
+        else:
+            self._workers.dismiss()
 
 
 def _size(hospital: Hospital) -> int:

@@ -4,8 +4,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from mosaic_client.enrolment import Hospital
 from mosaic_server.results import Results, load_results
@@ -23,8 +24,7 @@ PRODUCTS = (
 )
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     folder: Path
     results: Results
     site_notes: dict[str, list[str]]

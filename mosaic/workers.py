@@ -5,6 +5,7 @@ a JSON list of sites precedes their request, and a JSON object precedes each rep
 """
 
 import gc
+import glob
 import json
 import logging
 import os
@@ -42,11 +43,15 @@ class Workers:
         for pipe in theirs:
             pipe.close()
 
+    def dismiss(self) -> None:
+        """They take a moment to go."""
+        os.killpg(self._leader, signal.SIGKILL)
+
     def close(self) -> None:
         """Returns when none can write a file any more, which its closed pipe shows."""
         if self.pipes[0].closed:
             return
-        os.killpg(self._leader, signal.SIGKILL)
+        self.dismiss()
         for pipe in self.pipes:
             with pipe, suppress(ConnectionError):
                 while os.read(pipe.fileno(), 2**20):
@@ -54,9 +59,10 @@ class Workers:
         os.waitpid(self._leader, 0)
 
 
-def workers_for(data: Path) -> AbstractContextManager[Workers | None]:
-    """None where this process may not be copied."""
-    count = min(cores(), len(list(data.glob("*/"))))
+def workers_for(arguments: list[str]) -> AbstractContextManager[Workers | None]:
+    """None where this process may not be copied. Any argument may be the folder of the sites."""
+    sites = max((len(glob.glob("*/", root_dir=word)) for word in arguments), default=0)  # noqa: PTH207
+    count = min(cores(), sites)
     return closing(Workers(count)) if count and is_fresh() else nullcontext()
 
 

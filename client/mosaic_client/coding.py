@@ -1,11 +1,11 @@
 """From a site's tables to `Rows`, and from one schema's coding to another's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from operator import is_
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from mosaic_client.kinds import KINDS
 from mosaic_client.labels import patient_hashes
@@ -31,8 +31,7 @@ def match_ids(tables: list[Table]) -> tuple[pl.Series, list[Indices]]:
     return every.gather(holders), [places[own] for own in spans(len(t.ids) for t in tables)]
 
 
-@dataclass(frozen=True)
-class Coding:
+class Coding(Struct, frozen=True):
     """How a site's own rows are coded, with the cells that are too wide to lie in them."""
 
     schema: Schema

@@ -1,11 +1,11 @@
 """One site's subjects, read from its folder and parted into training and test rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from mosaic_client.coding import Coding, code_sources, match_ids
@@ -21,16 +21,14 @@ from mosaic_shared.study.schema import Schema
 from mosaic_shared.study.settings import Settings
 
 
-@dataclass(frozen=True)
-class Annotations:
+class Annotations(Struct, frozen=True):
     """What evaluation knows of each subject, by `Rows.subjects`. None of it is a feature."""
 
     subgroups: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)  # "" where unknown
     baseline: Array | None = None
 
 
-@dataclass(frozen=True)
-class Cohort:
+class Cohort(Struct, frozen=True):
     """Coded by the site's own schema. `notes` are for the site's eyes only."""
 
     coding: Coding

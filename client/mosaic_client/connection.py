@@ -6,7 +6,6 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -14,6 +13,7 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from msgspec import Struct
 
 from mosaic_client.enrolment import Hospital
 from mosaic_shared.errors import MosaicError
@@ -29,8 +29,7 @@ class UnreachableError(MosaicError):
     """A fault that may pass, so that a site waits rather than stops."""
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     invitation: Invitation
     key: Path
     host: str

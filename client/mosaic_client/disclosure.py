@@ -1,12 +1,11 @@
 """Which of a site's training rows may go into totals, under its policy and the limits."""
 
 import hashlib
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from mosaic_client.coding import Coding
 from mosaic_client.cohort import Cohort, read_cohort
@@ -64,7 +63,7 @@ class Disclosure:
 
     def keep_metrics(self) -> None:
         """As under the policy `share_metrics: false`."""
-        self.limits = msgspec.structs.replace(self.limits, share_metrics=False)
+        self.limits = replace(self.limits, share_metrics=False)
 
     def description(self) -> Description:
         if self.limits.epsilon:

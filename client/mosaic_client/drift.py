@@ -1,12 +1,12 @@
 """Signs that new patients' values are not what a model was trained on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from mosaic_client.threads import in_batches
 from mosaic_shared.arrays import Array, Indices, Mask
@@ -22,8 +22,7 @@ AMPLE_ROWS = 10_000
 UNIT_FACTOR = 6
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(Struct, frozen=True):
     path: Path
     problem: str
     rows: Mask

@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
+from msgspec import Struct
 
 from mosaic_client.folder import SiteFolder
 from mosaic_client.ledger import Event
@@ -37,8 +36,7 @@ class SiteSetup(Document, frozen=True):
     data: str
 
 
-@dataclass(frozen=True)
-class Hospital:
+class Hospital(Struct, frozen=True):
     name: str
     data: Path
     folder: SiteFolder
@@ -101,6 +99,8 @@ class Hospital:
         return {"site": self.name, "data": str(self.data), "folder": str(self.folder.path)}
 
     def accept(self, invitation: Invitation) -> None:
+        from cryptography import x509  # slow to load, and no simulation needs it
+
         try:
             authority = x509.load_pem_x509_certificate(invitation.authority.encode())
             certificate = x509.load_pem_x509_certificate(invitation.certificate.encode())

@@ -1,10 +1,10 @@
 """A site's part in an evaluation: its own figures, and its sums for the consortium's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mosaic_client.cohort import Annotations
@@ -45,8 +45,7 @@ def metrics_of(model: Model, test: Rows) -> Metrics:
     return local_metrics(scored(model, model.outcome.labelled(test)))
 
 
-@dataclass(frozen=True)
-class Parted:
+class Parted(Struct, frozen=True):
     """A site's test rows in the study's cells."""
 
     members: list[Mask]
@@ -54,8 +53,7 @@ class Parted:
     blur: Blur | None
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Struct, frozen=True, dict=True):
     """A model on labelled test rows. No sum rests on fewer than `least` patients."""
 
     model: Model

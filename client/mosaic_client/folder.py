@@ -2,7 +2,6 @@
 
 import traceback
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
 )
 from filelock import FileLock
+from msgspec import Struct
 
 from mosaic_client.ledger import Event, Ledger
 from mosaic_shared.errors import MosaicError, ProtocolError
@@ -34,8 +34,7 @@ class RunState(Record, frozen=True):
     format_version: int = 1
 
 
-@dataclass(frozen=True)
-class SiteFolder:
+class SiteFolder(Struct, frozen=True):
     path: Path
 
     @property

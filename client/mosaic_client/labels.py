@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from mosaic_client.outcomes import Outcomes, read_outcomes, refuse_any
 from mosaic_client.tables import Table, read_table
@@ -14,8 +14,7 @@ from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.study.settings import Settings
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(Struct, frozen=True):
     """Each array has one entry a row of the file."""
 
     table: Table

@@ -6,13 +6,13 @@ lines, is kept in a file of its own, and goes to the coordinator with every repl
 
 import hashlib
 import secrets
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec import Struct
 
 from mosaic_shared.errors import LedgerError
 from mosaic_shared.files import flush_to_disk, write_atomically
@@ -56,8 +56,7 @@ class Line(Record, frozen=True):
     previous: str
 
 
-@dataclass(frozen=True)
-class Ledger:
+class Ledger(Struct, frozen=True):
     path: Path
 
     @property

@@ -1,9 +1,9 @@
 """The outcome's columns of labels.csv, as numbers."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mosaic_client.tables import Table
 from mosaic_shared.arrays import Array, Mask
@@ -17,8 +17,7 @@ GREATEST_CLASSES = 50
 GREATEST_DURATION = 1e12
 
 
-@dataclass(frozen=True)
-class Outcomes:
+class Outcomes(Struct, frozen=True):
     """For survival, `values` is the event and `durations` the time to it or to censoring."""
 
     values: Array

@@ -1,11 +1,11 @@
 """Scoring new patients with a saved model, and noticing when they are unlike its training rows."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
@@ -29,8 +29,7 @@ from mosaic_shared.study.settings import Reading
 USUAL_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class Predictions:
+class Predictions(Struct, frozen=True):
     table: pl.DataFrame
     warnings: list[str]
 

@@ -1,14 +1,10 @@
 """The `mosaic` command. Each command imports its own machinery, so that --help is quick."""
 
-import atexit
-import ctypes
-import gc
 import io
-import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 from typer.main import get_command
 
@@ -16,7 +12,8 @@ from mosaic.cli import comparing, coordinator, direct, fetch, flower, inspect, s
 from mosaic.cli.common import command_group
 from mosaic_shared.errors import MosaicError
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+if TYPE_CHECKING:
+    from mosaic.workers import Workers
 
 app = command_group(
     "Build one clinical prediction model across hospitals, without sharing a patient's row."
@@ -33,42 +30,21 @@ app.add_typer(flower.app, name="flower")
 
 
 @cache
-def command() -> Callable[[], object]:
+def command() -> Callable[..., object]:
     return get_command(app)
 
 
-def main() -> None:
+def main(workers: "Workers | None" = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        command()()
+        command()(obj=workers)
     except (MosaicError, OSError) as error:
         from mosaic.display import alert
 
         alert("Error", _explained(error), "red")
         sys.exit(1)
-
-
-def run() -> None:
-    start_quickly()
-    main()
-
-
-def start_quickly() -> None:
-    """Spare a process that is the command's own some work that no result depends on."""
-    gc.set_threshold(200_000)  # imports make many objects and little garbage
-    atexit.register(gc.freeze)
-    if sys.platform == "linux":
-        # The allocator then reuses a batch's scratch memory, and returns any larger array's.
-        with suppress(AttributeError):  # only glibc has it
-            set_limit = ctypes.CDLL(None).mallopt
-            set_limit(M_MMAP_THRESHOLD, 8 << 20)
-            set_limit(M_TRIM_THRESHOLD, 32 << 20)
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle threads would spin for 0.1 s
-    if "compare" not in sys.argv[1:2]:
-        # LightGBM imports whichever of these is installed, which takes a second.
-        sys.modules.update(dict.fromkeys(("sklearn", "pandas")))  # type: ignore[arg-type]
 
 
 def _explained(error: Exception) -> str:

@@ -32,7 +32,10 @@ AcceptUnits = Annotated[
 
 @app.command(cls=Command)
 def demo(
-    overrides: Overrides = None, out: RunFolder = Path("runs/demo"), overwrite: Overwrite = False
+    context: typer.Context,
+    overrides: Overrides = None,
+    out: RunFolder = Path("runs/demo"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Make five synthetic hospitals and run a study on them.
 
@@ -50,7 +53,7 @@ def demo(
     data.mkdir(parents=True, exist_ok=True)
     (data / ".demo").touch()
     write_demo_data(data)
-    simulate(data, out, overrides, OUTCOME, overwrite=overwrite)
+    simulate(context, data, out, overrides, OUTCOME, overwrite=overwrite)
     model, site = out / "sites" / "north" / "model", data / "north"
     say(f"The synthetic hospitals' files are in {data}. Next, score one hospital's patients:")
     say(f"  {shlex.join(['mosaic', 'predict', str(model), '--data', str(site)])} --out risks.csv")
@@ -58,6 +61,7 @@ def demo(
 
 @app.command(cls=Command)
 def simulate(
+    context: typer.Context,
     data: Folder,
     out: RunFolder,
     overrides: Overrides = None,
@@ -81,14 +85,11 @@ def simulate(
     Example:
       mosaic simulate data --outcome death --out runs/first
     """
-    from mosaic.workers import workers_for
+    from mosaic import display, simulation
 
-    with workers_for(data) as workers:
-        from mosaic import display, simulation
-
-        settings = study_settings(outcome, study, overrides, event)
-        with display.progress():
-            run = simulation.simulate(data, out, settings, overwrite=overwrite, workers=workers)
+    settings = study_settings(outcome, study, overrides, event)
+    with display.progress():
+        run = simulation.simulate(data, out, settings, overwrite=overwrite, workers=context.obj)
     display.show_run(run)
 
 

@@ -126,7 +126,7 @@ def _main() -> NoReturn:
 
 
 if __name__ == "__main__":
-    from mosaic.cli import start_quickly
+    from mosaic.launch import start_quickly
 
     start_quickly()
     _main()

@@ -6,9 +6,9 @@ whose they are.
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.evaluation.histogram import binned_risk
@@ -20,8 +20,7 @@ MOST_RUNS = 256  # at a large site, finer runs would gain nothing
 SCALINGS = 6
 
 
-@dataclass(frozen=True)
-class Blur:
+class Blur(Struct, frozen=True):
     run: Indices
     share: Array  # each row's part of its run's events
 

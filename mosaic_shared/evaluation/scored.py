@@ -1,9 +1,10 @@
 """A model's scores on labelled rows, and each row's part in every metric that is a ratio."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.evaluation.metrics import PRIMARY
@@ -39,8 +40,7 @@ class Yardstick(Record, frozen=True):
         return PRIMARY[self.outcome.family_name]
 
 
-@dataclass(frozen=True)
-class Scored:
+class Scored(Struct, frozen=True, dict=True):
     """`score` includes a count's exposure, and for survival the log hazard by the horizon."""
 
     yardstick: Yardstick

@@ -1,8 +1,7 @@
 """A site's own heads: its offset, then each pattern's gap. They never leave the site."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.design import Design
@@ -63,8 +62,7 @@ def fit_sharpness(family: Family, target: Array, score: Array) -> float:
     return float(factors[np.argmin(costs + (np.log(factors) / SHARPNESS_DEVIATION) ** 2)])
 
 
-@dataclass(frozen=True)
-class _PatternRows:
+class _PatternRows(Struct, frozen=True):
     codes: Array
     target: Array
     score: Array

@@ -4,9 +4,8 @@ Near its current coefficients the deviance is yy − 2 bᵀβ + βᵀ H β. A Ga
 then gives the evidence in closed form, with its first two derivatives in the log penalties.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.symmetric import invert
@@ -23,8 +22,7 @@ DAMPING = 0.3  # far from the optimum, or steps would overshoot where the eviden
 GREATEST_ITERATIONS = 60
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     hessian: Array  # or one a class, with the penalties in common
     target: Array  # b
     membership: Array  # (groups, columns), 1 where the column is in the group
@@ -69,7 +67,8 @@ class Evidence:
         """With little information the penalties move together, as apart they would overfit."""
         groups, columns = self.membership.shape
         own = independence(self.hessian, columns)
-        return np.linalg.inv(PRIOR_DEVIATION**2 * (1 - own + max(own, 0.01) * np.eye(groups)))
+        covariance: Array = PRIOR_DEVIATION**2 * (1 - own + max(own, 0.01) * np.eye(groups))
+        return np.linalg.inv(covariance).astype(float)
 
     def _block_cost(
         self, hessian: Array, target: Array, log_penalties: Array

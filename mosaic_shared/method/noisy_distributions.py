@@ -1,8 +1,7 @@
 """Each column's distribution from noisy histograms, which close in on it round by round."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.distributions import EDGES, Ruler
@@ -27,8 +26,7 @@ def first_edges(bounds: list[tuple[float, float] | None]) -> tuple[Array, Array]
     return inner, np.hstack([low, inner.clip(low, high), high])
 
 
-@dataclass(frozen=True)
-class NoisyDistributions:
+class NoisyDistributions(Struct, frozen=True):
     edges: Array  # (columns, bins + 1), finite
     counts: Array  # (columns, bins), zero where noise could explain them
 

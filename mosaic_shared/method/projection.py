@@ -5,11 +5,11 @@ counted, then measures, which are numbers. An absent entry is a count of zero, o
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from mosaic_shared.arrays import Array, Indices
@@ -48,8 +48,7 @@ class Vocabulary(Record, frozen=True):
         return [(True, t) for t in self.terms] + [(False, m.casefold()) for m in self.measures]
 
 
-@dataclass(frozen=True)
-class WideCells:
+class WideCells(Struct, frozen=True):
     """One row for each of a site's subjects."""
 
     vocabulary: Vocabulary

@@ -1,10 +1,10 @@
 """From a subject's observed modalities to one fused code."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Array, Mask
 from mosaic_shared.method.features import Features
@@ -30,8 +30,7 @@ def _zero_filled(block: Array, present: Mask) -> Array:
     return filled
 
 
-@dataclass(frozen=True)
-class Scaled:
+class Scaled(Struct, frozen=True):
     """Each modality's cells and their scaled values, in the rows that have it."""
 
     observed: Mask

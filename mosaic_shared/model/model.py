@@ -1,8 +1,7 @@
 """A fitted model: the coordinator's first stage and, at a site, that site's calibration."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Array
 from mosaic_shared.method.boosting import boosted_score, tree_inputs
@@ -32,8 +31,7 @@ class Calibration(Record, frozen=True):
     sharpness: float = 1.0  # multiplies the scores of several classes
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(Struct, frozen=True):
     """On the outcome's scale. A multiclass outcome has one column a class."""
 
     mean: Array

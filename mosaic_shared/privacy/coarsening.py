@@ -5,10 +5,10 @@ even under masking. So a site coarsens its rows once, and computes every total f
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, compress
 
 import numpy as np
+from msgspec import Struct
 from threadpoolctl import ThreadpoolController
 
 from mosaic_shared.arrays import Array, Indices, Mask, spans
@@ -26,8 +26,7 @@ CROWDED_SHARE = 0.25
 _THREADS = ThreadpoolController()
 
 
-@dataclass(frozen=True)
-class Coarsened:
+class Coarsened(Struct, frozen=True):
     rows: Rows
     withheld: tuple[str, ...]  # in plain words, with no level's name and no small count
 

@@ -1,10 +1,10 @@
 """Sums travel as integers modulo a power of two, so a total never depends on order."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from mosaic_shared.errors import FitError
@@ -14,8 +14,7 @@ WIDE_BITS = 512
 ROW_HEADROOM_BITS = 14  # a row may add 16,384 to any entry, on average
 
 
-@dataclass(frozen=True)
-class FixedPoint:
+class FixedPoint(Struct, frozen=True):
     """64-bit words. Each site keeps to its share of the range, so the total cannot wrap."""
 
     sites: int
@@ -45,8 +44,7 @@ class FixedPoint:
             )
 
 
-@dataclass(frozen=True)
-class WideFixedPoint(FixedPoint):
+class WideFixedPoint(FixedPoint, frozen=True):
     """Python integers and Fractions, for sums taken before the columns' units are known."""
 
     fraction_bits: int = WIDE_BITS // 2

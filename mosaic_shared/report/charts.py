@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from mosaic_shared.evaluation.metrics import Interval, Metrics
 
 
-@dataclass(frozen=True)
-class Dot:
+class Dot(Struct, frozen=True):
     """A row of a forest plot. Without a value, it shows its note."""
 
     label: str
@@ -25,8 +25,7 @@ class Dot:
         return cls(label, getattr(metrics, key), interval, metrics.note, rows, summary)
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     """Lines differ by their dashes, in the order given; a guide is thin and sets no scale."""
 
     label: str
@@ -40,8 +39,7 @@ class Line:
     joined: bool = True
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     low: float
     high: float
     step: float

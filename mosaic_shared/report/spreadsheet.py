@@ -13,10 +13,11 @@ FORMULA = r"^[=+\-@\t\r]"
 WHOLE_NUMBER = r"^[+-]\d+$"
 
 
+_is_formula = re.compile(FORMULA).match
+
+
 def inert(cell: object) -> object:
-    runs = (
-        isinstance(cell, str) and re.match(FORMULA, cell) and not re.fullmatch(WHOLE_NUMBER, cell)
-    )
+    runs = isinstance(cell, str) and _is_formula(cell) and not re.fullmatch(WHOLE_NUMBER, cell)
     return f"'{cell}" if runs else cell
 
 

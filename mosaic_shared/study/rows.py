@@ -1,9 +1,9 @@
 """A site's subjects as arrays, coded by a schema."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Array, Indices, Mask
 from mosaic_shared.study.schema import Modality
@@ -12,8 +12,7 @@ UNKNOWN_LEVEL = -1.0
 CHUNK_ROWS = 2048
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     """Each array has one row a subject.
 
     `cells` has a matrix for each modality, in the order of `Modality.columns`. A categorical

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from mosaic_shared.arrays import Mask
 from mosaic_shared.errors import LISTED, DataError, SettingsError, listed
@@ -15,8 +15,7 @@ from mosaic_shared.study.schema import Modality, Schema
 from mosaic_shared.study.settings import FamilyName, KindName, Settings, names
 
 
-@dataclass(frozen=True)
-class Agreement:
+class Agreement(Struct, frozen=True):
     schema: Schema
     vocabularies: dict[str, Vocabulary]  # of the modalities that are to be projected
     patterns: Mask

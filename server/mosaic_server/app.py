@@ -1,12 +1,12 @@
 """The Flower ServerApp. Its run config holds a `job`, and each site's id among the `nodes`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import msgspec
 from flwr.app import Context, Message
 from flwr.serverapp import Grid, ServerApp
+from msgspec import Struct
 
 from mosaic_server.coordinator import coordinate
 from mosaic_server.grid import Delivery
@@ -28,8 +28,7 @@ def main(grid: Grid, context: Context) -> None:
     coordinate(FlowerGrid(grid, nodes), job)
 
 
-@dataclass(frozen=True)
-class FlowerGrid:
+class FlowerGrid(Struct, frozen=True):
     poll_seconds: ClassVar[float] = 0.2
 
     grid: Grid

@@ -2,13 +2,13 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mosaic_server.agreement import agree, agree_on_headers, column_conflicts, names_only
@@ -47,8 +47,7 @@ class Register(Document, frozen=True):
         return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 
 
-@dataclass(frozen=True)
-class Consortium:
+class Consortium(Struct, frozen=True):
     path: Path
 
     @classmethod

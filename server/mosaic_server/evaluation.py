@@ -1,6 +1,6 @@
 """The last rounds: each site calibrates and says how it did, then all add their sums."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from mosaic_server.federation import Federation
 from mosaic_server.survey import Survey
@@ -17,8 +17,7 @@ from mosaic_shared.study.patterns import pattern_name
 EVALUATED_PATTERNS = 30
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(Struct, frozen=True):
     first_stage: Performance
     calibrated: Performance
     baseline: Comparison | None

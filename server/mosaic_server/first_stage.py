@@ -1,8 +1,8 @@
 """Algorithm 1, line 11: the first stage of every pattern, from summed curvatures."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mosaic_server.federation import Federation
 from mosaic_server.survey import Survey
@@ -27,8 +27,7 @@ SEPARATED_DEVIANCE_SHARE = 0.1
 SEPARATED_COEFFICIENT = 5.0
 
 
-@dataclass(frozen=True)
-class FirstStageFit:
+class FirstStageFit(Struct, frozen=True):
     first_stage: FirstStage
     deviances: list[float]
     penalties: dict[str, float]
@@ -53,8 +52,7 @@ def full_pattern_coef(
     return fit.coef
 
 
-@dataclass(frozen=True)
-class _Rounds:
+class _Rounds(Struct, frozen=True):
     federation: Federation
     survey: Survey
     design: Design

@@ -1,8 +1,9 @@
 """Each request, written before it is sent, and each result, written once it is whole."""
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from mosaic_shared.files import write_atomically
 from mosaic_shared.privacy.receipts import Receipt
@@ -19,8 +20,7 @@ class Result(Record, frozen=True):
     format_version: int = 1
 
 
-@dataclass(frozen=True)
-class Journal:
+class Journal(Struct, frozen=True):
     folder: Path
 
     def request(self, round_number: int) -> bytes | None:

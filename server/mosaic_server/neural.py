@@ -1,8 +1,7 @@
 """Training neural encoders: the sites take local steps, and the coordinator averages them."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mosaic_server.federation import Federation
@@ -85,8 +84,7 @@ def _descend(
     return stopping.best, stopping.finished_curve()
 
 
-@dataclass
-class _EarlyStopping:
+class _EarlyStopping(Struct):
     """Keeps the weights that do best on the validation rows; without any, the last."""
 
     settings: Settings

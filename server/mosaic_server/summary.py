@@ -1,8 +1,8 @@
 """From what each stage of a study found to its `Results`."""
 
 import time
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from mosaic_server.evaluation import Findings
@@ -12,8 +12,7 @@ from mosaic_shared.evaluation.characteristics import table_one
 from mosaic_shared.model.model import Model
 
 
-@dataclass(frozen=True)
-class Training:
+class Training(Struct, frozen=True):
     rows: int
     labelled_rows: int
     labelled_patients: int

@@ -1,8 +1,7 @@
 """The first rounds: what the columns are, and how to scale them."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mosaic_server.agreement import Agreement, agree
@@ -23,8 +22,7 @@ GREATEST_PILOTS = 4
 OUTCOME = slice(-1, None)
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     features: tuple[Features, ...]
     outcome: Outcome
     mean_target: float

@@ -8,12 +8,11 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 
 import grpc
-import msgspec
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from msgspec.structs import replace
 
 from mosaic.cli import main
 from mosaic.config import resolve_settings
@@ -83,7 +82,7 @@ class Network:
         self.hold(certificate=pem(authority.for_site(key, name, 365)).decode())
 
     def hold(self, **changes):
-        invitation = msgspec.structs.replace(self.north.invitation(), **changes)
+        invitation = replace(self.north.invitation(), **changes)
         save_document(invitation, self.north.folder.path / "invitation.json")
 
     def join(self):

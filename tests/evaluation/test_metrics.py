@@ -1,10 +1,9 @@
 """Metrics from summed tallies, against other libraries on the pooled rows."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from lifelines.utils import concordance_index
+from msgspec.structs import replace
 from scipy.special import expit
 from sklearn import metrics as oracle
 

@@ -90,7 +90,7 @@ def test_there_are_no_more_workers_than_allotted_cores(data, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
     monkeypatch.setattr("mosaic.workers.is_fresh", lambda: True)
     monkeypatch.setattr("mosaic.workers.Workers", lambda count: io.BytesIO(bytes(count)))
-    with workers_for(data) as workers:
+    with workers_for(["--outcome=y", str(data), "x" * 5000]) as workers:
         assert len(workers.read()) == 1
 
 

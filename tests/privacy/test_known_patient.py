@@ -1,10 +1,9 @@
 """A coordinator who knows the test patients' features looks for their outcomes in the totals."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from scipy.linalg import orth
 
 from benchmarks.intervals import NO_CELLS, draw

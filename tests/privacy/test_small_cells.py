@@ -1,9 +1,8 @@
 """A small cell's totals, and the overall ones less the large cells', leave its outcomes open."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.intervals import draw

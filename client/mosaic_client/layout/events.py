@@ -1,8 +1,7 @@
 """Codes, notes and images, up to each id's prediction time."""
 
-from dataclasses import replace
-
 import polars as pl
+from msgspec.structs import replace
 
 from mosaic_client.layout.findings import Findings
 from mosaic_client.layout.parts import Part

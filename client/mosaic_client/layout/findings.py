@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from mosaic_shared.errors import DataError
 
 LISTED = 8
 
 
-@dataclass
-class Findings:
+class Findings(Struct):
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -1,9 +1,9 @@
 """A MEDS folder's rows, each a subject at a prediction time, with their labels and split."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+from msgspec import Struct
 
 from mosaic_client.layout.findings import Findings, listed
 from mosaic_client.layout.folder import parquet_files
@@ -17,8 +17,7 @@ WRITTEN = pl.col(TIME).dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
 ID = pl.concat_str(SUBJECT, WRITTEN, separator="@", ignore_nulls=True).alias("id")
 
 
-@dataclass(frozen=True)
-class MedsRows:
+class MedsRows(Struct, frozen=True):
     times: pl.DataFrame  # id, subject_id, prediction_time
     labels: Table | None = None
 

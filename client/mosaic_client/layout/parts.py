@@ -1,7 +1,8 @@
 """One modality's kind, and the role of each of its columns."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from mosaic_client.layout import names
 from mosaic_client.layout.findings import Findings, listed
@@ -11,8 +12,7 @@ from mosaic_shared.study.schema import Modality
 from mosaic_shared.study.settings import KindName, Settings
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """For codes, text and images, `columns` is the content and then any value."""
 
     name: str

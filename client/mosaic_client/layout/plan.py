@@ -1,8 +1,9 @@
 """From the headers alone: which columns of which file form each modality, and the labels."""
 
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from mosaic_client.layout.findings import Findings, listed
 from mosaic_client.layout.folder import LABELS
@@ -15,14 +16,12 @@ from mosaic_shared.study.settings import Settings
 FEATURES = "features"
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(Struct, frozen=True):
     path: Path
     names: list[str]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     modalities: dict[str, Columns]
     labels: Columns | None  # also where the prediction times are, if anywhere
     labelled: bool  # whether those columns are meant to hold the outcome

@@ -1,16 +1,15 @@
 """What a site's files hold, whichever way they are laid out."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
+from msgspec import Struct, field
 
 from mosaic_client.tables import Table
 from mosaic_shared.study.settings import KindName
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """One modality. Its table's cells, by kind:
 
     table, wide: the columns as read, one row an id. A wide one has numbers only.
@@ -30,8 +29,7 @@ class Removed(NamedTuple):
     patients: int
 
 
-@dataclass(frozen=True)
-class Annotated:
+class Annotated(Struct, frozen=True):
     """A value for some ids. By default, for none."""
 
     ids: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
@@ -44,8 +42,7 @@ class Annotated:
         return ids.to_frame("id").join(own, on="id", how="left", maintain_order="left")["value"]
 
 
-@dataclass(frozen=True)
-class SiteFiles:
+class SiteFiles(Struct, frozen=True):
     sources: dict[str, Source]  # by name in lower case, sorted; eligible subjects only
     labels: Table | None  # all text, but for what the file's own format types
     ineligible: tuple[Removed, ...]  # by each eligibility rule, in turn
@@ -54,8 +51,7 @@ class SiteFiles:
     baseline: Annotated = field(default_factory=Annotated)
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(Struct, frozen=True):
     """What a layout gives, before eligibility and the limits."""
 
     sources: dict[str, Source]

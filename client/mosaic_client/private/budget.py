@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from mosaic_client.folder import SiteFolder
 from mosaic_client.ledger import Event, Spend
@@ -25,8 +26,7 @@ def total_epsilon(spends: Iterable[Spend], delta: float) -> float:
     return epsilon_of(sum(rho.values()), delta - failure) if failure < delta else float("inf")
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True):
     folder: SiteFolder
     policy: Policy
     study: Study

@@ -5,11 +5,11 @@ read as text, a cell is a number if it spells one, and only the files' headers a
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from mosaic_client.coding import Coding, plain_level
 from mosaic_client.cohort import Cohort, read_cohort
@@ -34,8 +34,7 @@ UNSTABLE = (GROUPS, "every id ends in .0")
 THOUSANDS, DECIMAL_COMMA = r"^\D?\d+[.,]\d{3}[.,]\d", r"^\D?\d*,\d*(?:[eE].*)?$"
 
 
-@dataclass(frozen=True)
-class PrivateCoding(Coding):
+class PrivateCoding(Coding, frozen=True):
     numbers: Mapping[tuple[str, str], Array]  # what each level of a column spells, or NaN
 
     def recode_table(self, own: Modality, cells: Array, agreed: Modality) -> Array:

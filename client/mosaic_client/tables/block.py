@@ -1,9 +1,9 @@
 """Some rows of a table as UTF-8 text, with the size of each cell in it."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mosaic_shared.arrays import Array, Indices, Mask
 
@@ -21,8 +21,7 @@ def packed(records: pl.Series) -> tuple[bytes, bytes]:
     return ROW_END.join([*records.cast(pl.Binary).to_list(), b""]), ROW_END
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True):
     """Cells are numbered row after row, so no step costs more for having more columns."""
 
     # One Binary value. Polars, unlike malloc, hands a freed file's memory back to the system.

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+from msgspec import Struct, field
 
 from mosaic_client.tables import dates, spelling
 from mosaic_client.tables.block import BLOCK_CELLS
@@ -20,8 +20,7 @@ SPACES = "unusual spaces or forms of a letter in levels were evened out"
 MAYBE_LEVELS = ". If the column holds categories, name it in reading.categorical"
 
 
-@dataclass
-class Typed:
+class Typed(Struct):
     """The columns that became numbers, the columns of each conversion, and the bad columns."""
 
     numbers: dict[str, pl.Series] = field(default_factory=dict)
@@ -29,8 +28,7 @@ class Typed:
     faults: dict[str, tuple[int, str]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Stack:
+class Stack(Struct, frozen=True):
     """Columns laid one after another, so that one call covers any number of them."""
 
     names: list[str]

@@ -1,11 +1,12 @@
 """The rows of a CSV file or a sheet, packed as text and cut into columns a block at a time."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mosaic_client.tables import spelling
 from mosaic_client.tables.block import Block
@@ -15,8 +16,7 @@ from mosaic_shared.arrays import Array
 from mosaic_shared.errors import DataError
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(Struct, frozen=True):
     """A cell costs 16 bytes more once cut out as text, and most are only needed as numbers."""
 
     blocks: list[Block]

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from mosaic_client.tables import limits
 from mosaic_shared.errors import DataError
@@ -14,8 +15,7 @@ MAX_HEADER_ROW = 50
 NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(Struct, frozen=True):
     row: int
     names: list[str]  # one for each cell; empty where a column has no name
     key: int  # the position of the id

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from mosaic_client.tables import header, limits, spelling
 from mosaic_shared.errors import DataError
@@ -15,8 +15,7 @@ from mosaic_shared.study.settings import Reading
 PANDAS_INDEX = "__index_level_0__"
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Struct, frozen=True):
     columns: dict[int, pl.Series]
     rows: pl.Series
     separator: str = ","

@@ -1,18 +1,18 @@
 """The ids and typed columns of one file."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mosaic_client.tables import dates, spelling
 from mosaic_shared.errors import DataError
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     """The rows of one file, in file order."""
 
     path: Path

@@ -3,12 +3,12 @@
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import fastexcel
 import polars as pl
+from msgspec.structs import replace
 
 from mosaic_client.tables import header, limits
 from mosaic_client.tables.block import BLOCK_CELLS, ESCAPE, packed

@@ -1,10 +1,10 @@
 """The terms of Eqs. (2.4) to (2.6), summed over a batch of rows."""
 
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import torch
+from msgspec import Struct
 from torch import Tensor
 from torch.nn import functional
 
@@ -18,8 +18,7 @@ from mosaic_shared.study.rows import Rows
 from mosaic_shared.study.settings import Settings
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """What is unobserved or unlabelled is zero, in its values and in its flag."""
 
     values: list[Tensor]
@@ -66,8 +65,7 @@ def codes_of(network: Network, batch: Batch) -> list[Tensor]:
     ]
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True):
     alignment: Tensor
     moments: list[Tensor]
     reconstruction: Tensor

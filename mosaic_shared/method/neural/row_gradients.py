@@ -4,11 +4,11 @@ A layer's gradient for a row is an outer product, so one backward pass gives all
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import torch
+from msgspec import Struct
 from torch import Tensor
 from torch.nn import functional
 
@@ -20,8 +20,7 @@ from mosaic_shared.method.neural.objective import RowObjective
 GREATEST_FACTOR = 1e30
 
 
-@dataclass(frozen=True)
-class RowGradients:
+class RowGradients(Struct, frozen=True):
     slopes: list[Array]  # of the row's loss in each layer's outputs
     inputs: list[Array]  # of each layer, after a 1 for its bias
     codes: list[Array]  # each modality's presence, then its code

@@ -3,9 +3,8 @@
 Radii and step sizes are measured on invented rows, drawn from what is already released.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mosaic_server.neural import architecture_of
@@ -95,8 +94,7 @@ def _clipped_patients(survey: NoisySurvey, linear: NoisyEncoders) -> float:
     return float(np.trace(linear.moments.counts)) / max(presence, 1e-6)
 
 
-@dataclass(frozen=True)
-class _Invented:
+class _Invented(Struct, frozen=True):
     values: list[Array]
     observed: Mask
     target: Array

@@ -1,8 +1,7 @@
 """Linear encoders from noisy moments, whitened only as far as the noise allows."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mosaic_server.private.spending import Purse
@@ -25,8 +24,7 @@ LEAST_VARIANCE = 0.05
 SOFTENING = 0.5
 
 
-@dataclass(frozen=True)
-class NoisyEncoders:
+class NoisyEncoders(Struct, frozen=True):
     representation: Representation
     moments: PairMoments  # with softened variances
     squares: Array  # the mean squared length of each modality's code

@@ -1,9 +1,9 @@
 """Columns, levels and scales: from the study file, or where it is silent from the budget."""
 
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
+from msgspec import Struct
 
 from mosaic_server.agreement import agree_on_headers
 from mosaic_server.private.spending import Purse
@@ -30,8 +30,7 @@ ROUNDS = ((0.05, 3.0), (0.04, 1.5), (0.04, 0.0))
 TOO_FEW = "Add patients or sites, leave out columns, or raise privacy.epsilon."
 
 
-@dataclass(frozen=True)
-class NoisySurvey:
+class NoisySurvey(Struct, frozen=True):
     features: tuple[Features, ...]
     outcome: Outcome
     mean_target: float | Array

@@ -1,9 +1,10 @@
 """Who took part: Table 1 as counts, and the commonest patterns at each site."""
 
 from collections import Counter
-from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from mosaic_shared.report.formats import count, percent
 
@@ -13,8 +14,7 @@ if TYPE_CHECKING:
 PLOTTED_PATTERNS = 12
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """A count as it may be shown: one under `min_count` loses its share too."""
 
     rows: int | str
@@ -31,16 +31,14 @@ class Part:
         return f"{count(self.rows)} ({percent(self.share)})"
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Struct, frozen=True):
     name: str
     missing: Part
     quartiles: tuple[float, float, float] | None
     levels: dict[str, Part]
 
 
-@dataclass(frozen=True)
-class Described:
+class Described(Struct, frozen=True):
     name: str
     present: Part
     columns: list[Column]  # none for a modality that is reduced to components
@@ -64,8 +62,7 @@ def described(results: "Results") -> list[Described]:
     return list(modalities.values())
 
 
-@dataclass(frozen=True)
-class PatternGrid:
+class PatternGrid(Struct, frozen=True):
     patterns: dict[str, str]  # the commonest, by letter
     totals: list[int]
     sites: dict[str, list[int]]  # the rows in each of `patterns`, then in all others
