@@ -22,6 +22,8 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
             file.write(data)
             if durable:
                 flush_to_disk(file, path)
+        if durable and _is_staged(path):
+            path.unlink(missing_ok=True)  # or ext4 would flush it for replacing a file
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
@@ -30,8 +32,12 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 def flush_to_disk(file: BinaryIO, path: Path) -> None:
     """A stage's files wait for `settle`, as most of them are gone by then."""
     file.flush()
-    if not any(part.startswith(STAGE_PREFIX) for part in path.parts):
+    if not _is_staged(path):
         os.fsync(file.fileno())
+
+
+def _is_staged(path: Path) -> bool:
+    return any(part.startswith(STAGE_PREFIX) for part in path.parts)
 
 
 def settle(*products: Path) -> None:

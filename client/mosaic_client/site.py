@@ -45,8 +45,7 @@ class Site:
         request = None
         with self.folder.lock():
             try:
-                _check_version(data)
-                request = from_bytes(data, Request)
+                request = _request(data)
                 reply = self._answer(request, hashlib.sha256(data).digest())
                 write_page(request, self.name, self.folder)
                 return reply
@@ -109,8 +108,19 @@ class Site:
         return self._open[1]
 
 
-def _check_version(data: bytes) -> None:
-    if (version := from_bytes(data, Versioned).protocol) != PROTOCOL_VERSION:
+def _request(data: bytes) -> Request:
+    """Another release's request may not parse, and its version is then the fault to name."""
+    try:
+        request = from_bytes(data, Request)
+    except ProtocolError:
+        _check_version(from_bytes(data, Versioned).protocol)
+        raise
+    _check_version(request.protocol)
+    return request
+
+
+def _check_version(version: int) -> None:
+    if version != PROTOCOL_VERSION:
         raise PolicyError(
             f"The coordinator speaks protocol {version}, and this site {PROTOCOL_VERSION}. "
             "Install the same release of MOSAIC everywhere.",

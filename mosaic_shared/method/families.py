@@ -54,7 +54,8 @@ class Binomial(Family):
         return np.exp(-np.logaddexp(0, -score))
 
     def curvature(self, score: Array) -> Array:
-        return self.mean(score) * self.mean(-score)
+        odds = np.exp(-np.abs(score))
+        return odds / (1 + odds) ** 2
 
     def deviance(self, target: Array, score: Array) -> Array:
         return 2 * (np.logaddexp(0, score) - target * score)

@@ -9,6 +9,7 @@ import numpy as np
 from mosaic_shared.arrays import Array, Indices
 
 BINS = 16
+STRIP_ROWS = 100
 DIFFUSE_SCORE = 2.0  # in standard errors, for many faint effects together
 BEYOND_CHANCE = 0.6  # added to the greatest score that chance gives, for one clear effect
 
@@ -28,7 +29,7 @@ def has_structure(inputs: Array, residual: Array) -> bool:
         _one_stands_out(_column_scores(np.where(missing, BINS, bins), scaled))
         or _one_stands_out(_pair_scores(ranks, scaled))
         or _slopes_score(ranks, scaled) > DIFFUSE_SCORE
-        or _products_score(ranks, scaled) > DIFFUSE_SCORE
+        or _products_agree(ranks, scaled)
     )
 
 
@@ -72,15 +73,21 @@ def _slopes_score(ranks: Array, residual: Array) -> float:
     return float((total @ total - own.sum()) / np.sqrt(max(variance, 1e-9)))
 
 
-def _products_score(ranks: Array, residual: Array) -> float:
-    """The same for all products of two columns, part whitened so that no few components rule."""
+def _products_agree(ranks: Array, residual: Array) -> bool:
+    """The same for all products of two columns, part whitened so that no few components rule.
+
+    Two rows' likeness is their squared inner product, less its mean over all pairs.
+    """
     correlation = ranks.T @ ranks / len(ranks)
     factor = np.linalg.cholesky(correlation + np.eye(len(correlation), dtype=ranks.dtype))
-    whitened = ranks @ np.linalg.inv(factor).T
-    likeness = whitened @ whitened.T
-    likeness *= likeness
-    likeness -= likeness.mean()
-    np.fill_diagonal(likeness, 0)
-    agreement, squares = residual @ likeness @ residual, residual**2
-    likeness *= likeness
-    return float(agreement / np.sqrt(2 * squares @ likeness @ squares + 1e-9))
+    whitened, squares = ranks @ np.linalg.inv(factor).T, residual**2
+    plain, moment = whitened.T @ whitened, (whitened.T * residual) @ whitened
+    mean, own = np.vdot(plain, plain) / len(ranks) ** 2, np.vecdot(whitened, whitened) ** 2
+    agreement, variance = np.vdot(moment, moment) - squares @ (own - mean), 1e-9
+    for start in range(0, len(ranks), STRIP_ROWS):  # the variance only grows, so a part may do
+        likeness = (whitened[start : start + STRIP_ROWS] @ whitened.T) ** 2 - mean
+        np.fill_diagonal(likeness[:, start:], 0)
+        variance += 2 * squares[start : start + STRIP_ROWS] @ likeness**2 @ squares
+        if agreement <= DIFFUSE_SCORE * np.sqrt(variance):
+            return False
+    return True

@@ -2,6 +2,7 @@
 
 import hashlib
 import textwrap
+from functools import lru_cache
 
 import msgspec
 from cryptography.exceptions import InvalidSignature
@@ -17,8 +18,13 @@ def sign(identity: Ed25519PrivateKey, statement: Record) -> bytes:
 
 
 def is_signed(public: bytes, statement: Record, signature: bytes) -> bool:
+    return _verifies(public, _signed_bytes(statement), signature)
+
+
+@lru_cache(maxsize=1)  # a ledger checks its head each time that it is opened
+def _verifies(public: bytes, message: bytes, signature: bytes) -> bool:
     try:
-        Ed25519PublicKey.from_public_bytes(public).verify(signature, _signed_bytes(statement))
+        Ed25519PublicKey.from_public_bytes(public).verify(signature, message)
     except (InvalidSignature, ValueError):
         return False
     return True
