@@ -7,7 +7,10 @@ import os
 import sys
 from contextlib import nullcontext, suppress
 
+from mosaic.interrupts import watch_interrupts
+
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+STAGING_COMMANDS = {"simulate", "demo", "compare", "evaluate"}
 
 
 def run() -> None:
@@ -16,6 +19,8 @@ def run() -> None:
     start_quickly()
     try:
         _run_command(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
     except SystemExit as ending:
         if isinstance(ending.code, int | None):
             statuses.append(ending.code or 0)
@@ -43,6 +48,8 @@ def _run_command(words: list[str]) -> None:
         from mosaic.workers import workers_for
 
     with workers_for(words[1:]) if simulating else nullcontext() as workers:
+        if STAGING_COMMANDS.intersection(words[:1]):
+            watch_interrupts()
         from mosaic.cli import main
 
         main(workers)

@@ -1,6 +1,5 @@
 """`mosaic rehearse`: the study of `simulate`, between real processes."""
 
-import signal
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 from mosaic.deployment.direct import DirectRuntime
 from mosaic.deployment.runtime import Deployment, Runtime
 from mosaic.deployment.spawner import Spawner
+from mosaic.interrupts import watch_interrupts
 from mosaic.run_folder import Run, finished, problem_at, site_folders, staged_run
 from mosaic_shared.errors import MosaicError, SettingsError
 from mosaic_shared.files import check_utf8
@@ -28,7 +28,7 @@ def rehearse(
 ) -> Run:
     start, sites = _runtime(runtime, spawner), site_folders(data)
     check_utf8(str(out.resolve()))
-    interrupts = _watch_interrupts()
+    interrupts = watch_interrupts()
     with staged_run(data, out, overwrite=overwrite) as stage:
         deployment = Deployment.create(sites, stage, settings)
         with closing(start(deployment)) as running:
@@ -43,19 +43,6 @@ def rehearse(
             for name in SETUP_FILES:
                 (hospital.folder.path / name).unlink()
         return finished(stage, out, deployment.hospitals)
-
-
-def _watch_interrupts() -> list[int]:
-    """Make SIGTERM and SIGHUP clean up as Ctrl-C does. The list gains each signal that comes."""
-    received: list[int] = []
-
-    def interrupt(number: int, _: object) -> None:
-        received.append(number)
-        raise KeyboardInterrupt
-
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, interrupt)
-    return received
 
 
 def _runtime(name: str, spawner: Spawner) -> Callable[[Deployment], Runtime]:

@@ -24,8 +24,8 @@ def data(tmp_path):
     return write_sites(cohort(sites=3), tmp_path / "data")
 
 
-def started(data):
-    command = [sys.executable, "-m", "mosaic", "simulate", data, "--outcome=y", "--out=run"]
+def started(data, *before, verb="simulate"):
+    command = [*before, sys.executable, "-m", "mosaic", verb, data, "--outcome=y", "--out=run"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, cwd=data.parent, text=True, start_new_session=True, **pipes)
 
@@ -48,12 +48,14 @@ def test_a_sites_problem_reaches_the_user(data):
     assert str(labs) in errors and "Traceback" not in errors
 
 
-@pytest.mark.parametrize("ending", ["Ctrl-C", "workers killed", "command killed"])
+@pytest.mark.parametrize("ending", ["Ctrl-C", "terminated", "workers killed", "command killed"])
 def test_no_worker_outlives_the_command(data, tmp_path, ending):
     with started(data) as process:
         until(lambda: any(tmp_path.glob("run/.running-*/journal/0002.request")))
         if ending == "Ctrl-C":
             os.killpg(process.pid, signal.SIGINT)
+        elif ending == "terminated":
+            process.terminate()
         elif ending == "command killed":
             process.kill()
         else:
@@ -65,6 +67,15 @@ def test_no_worker_outlives_the_command(data, tmp_path, ending):
     assert ("has died" in errors) == (ending == "workers killed")
     assert not (tmp_path / "run" / "metrics.json").exists()
     assert (tmp_path / "run").exists() == (ending == "command killed")
+
+
+@pytest.mark.parametrize("verb", ["simulate", "rehearse"])
+def test_a_study_under_nohup_outlasts_its_terminal(data, tmp_path, verb):
+    with started(data, "nohup", verb=verb) as process:
+        until(lambda: any(tmp_path.glob("run/.running-*/journal/0001.request")))
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(60) == 0
+    assert (tmp_path / "run" / "metrics.json").exists()
 
 
 BUSY_WORKERS = """

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from msgspec import Struct
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
@@ -46,7 +46,8 @@ def measure(network: Network, rows: Batch, settings: Settings) -> Iterator[LossS
         yield Terms.of(network, batch, settings).sums(batch)
 
 
-class LocalObjective(Struct):
+@dataclass
+class LocalObjective:
     """The site's share of the pooled objective, around the weights of the last measurement.
 
     Eq. (2.5) concerns the pooled second moment. A site that whitened its own rows would erase

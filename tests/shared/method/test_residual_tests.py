@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mosaic_shared.method.residual_tests import has_structure
+from mosaic_shared.method.residual_tests import DIFFUSE_SCORE, _products_agree, has_structure
 
 EFFECTS = {
     "step": lambda x: x[:, 0] > 1.5,
@@ -48,3 +48,18 @@ def test_empty_and_constant_columns_say_nothing():
     assert not has_structure(inputs, np.full(600, 0.25))
     inputs[:, :15], inputs[:, 15:] = np.nan, 7.0
     assert not has_structure(inputs, noise)
+
+
+def test_the_test_of_products_decides_as_the_sum_over_all_pairs_of_rows_does():
+    rng, decisions = np.random.default_rng(0), []
+    for _ in range(40):
+        x = rng.normal(size=(rng.integers(50, 450), 10))
+        residual = rng.normal(size=len(x)) + 0.5 * rng.random() * x[:, 0] * x[:, 1]
+        residual -= residual.mean()
+        likeness = (x @ np.linalg.solve(x.T @ x / len(x) + np.eye(10), x.T)) ** 2
+        terms = (np.outer(residual, residual) * (likeness - likeness.mean()))[
+            np.triu_indices(len(x), 1)
+        ]
+        decisions.append(terms.sum() / np.linalg.norm(terms) > DIFFUSE_SCORE)
+        assert _products_agree(x, residual) == decisions[-1]
+    assert 5 < sum(decisions) < 35
