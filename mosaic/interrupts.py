@@ -11,8 +11,8 @@ def watch_interrupts() -> list[int]:
         received.append(number)
         raise KeyboardInterrupt
 
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, interrupt)
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        signal.signal(signal.SIGHUP, interrupt)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        ending = getattr(signal, name, None)
+        if ending and signal.getsignal(ending) != signal.SIG_IGN:  # by nohup, or a script's `&`
+            signal.signal(ending, interrupt)
     return received

@@ -58,6 +58,7 @@ def _run_command(words: list[str]) -> None:
 def _leave(statuses: list[int]) -> None:
     """Threads have ended and other exit handlers have run. All that is left is to free objects."""
     for status in statuses:
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
-        os._exit(status)
+        with suppress(OSError):  # which Python then meets and reports, in its usual way out
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(status)

@@ -26,6 +26,7 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         fill_standard_streams()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # the leader's id stays ours until `close`
         self.pipes, theirs = zip(*(Pipe() for _ in range(count)), strict=True)
         self._leader = os.fork()
         if not self._leader:
@@ -63,7 +64,10 @@ def workers_for(arguments: list[str]) -> AbstractContextManager[Workers | None]:
     """None where this process may not be copied. Any argument may be the folder of the sites."""
     sites = max((len(glob.glob("*/", root_dir=word)) for word in arguments), default=0)  # noqa: PTH207
     count = min(cores(), sites)
-    return closing(Workers(count)) if count and is_fresh() else nullcontext()
+    if count and is_fresh():
+        with suppress(OSError):  # the system has no process or pipe to spare
+            return closing(Workers(count))
+    return nullcontext()
 
 
 def _branch_out(pipes: list[Connection]) -> None:

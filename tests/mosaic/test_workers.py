@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
@@ -76,6 +77,44 @@ def test_a_study_under_nohup_outlasts_its_terminal(data, tmp_path, verb):
         process.send_signal(signal.SIGHUP)
         assert process.wait(60) == 0
     assert (tmp_path / "run" / "metrics.json").exists()
+
+
+def ignoring(name):
+    """Words that start a command with a signal ignored, as its parent may leave it."""
+    ignore = f"import os, signal, sys; signal.signal(signal.{name}, signal.SIG_IGN)"
+    return sys.executable, "-c", f"{ignore}; os.execv(sys.argv[1], sys.argv[1:])"
+
+
+def test_a_scripts_background_study_outlasts_ctrl_c(data, tmp_path):
+    with started(data, *ignoring("SIGINT")) as process:
+        until(lambda: any(tmp_path.glob("run/.running-*/journal/0001.request")))
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+
+
+def test_a_study_ends_well_where_children_are_not_waited_for(data):
+    with started(data, *ignoring("SIGCHLD")) as process:
+        _, errors = process.communicate(timeout=60)
+    assert process.returncode == 0, errors
+
+
+def test_threads_serve_where_the_system_refuses_a_process(data, monkeypatch):
+    def refuse():
+        raise BlockingIOError
+
+    monkeypatch.setattr("mosaic.workers.is_fresh", lambda: True)
+    monkeypatch.setattr(os, "fork", refuse)
+    with workers_for([str(data)]) as workers:
+        assert workers is None
+
+
+def test_output_to_a_full_disk_fails_without_a_traceback():
+    command, environment = [sys.executable, "-m", "mosaic", "--help"], {"PYTHONUNBUFFERED": ""}
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            command, env=os.environ | environment, stdout=full, stderr=subprocess.PIPE, check=False
+        )
+    assert done.returncode and b"No space left" in done.stderr and b"Traceback" not in done.stderr
 
 
 BUSY_WORKERS = """
