@@ -57,8 +57,8 @@ def _run_command(words: list[str]) -> None:
 
 def _leave(statuses: list[int]) -> None:
     """Threads have ended and other exit handlers have run. All that is left is to free objects."""
-    for status in statuses:
+    if statuses:
         with suppress(OSError):  # which Python then meets and reports, in its usual way out
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()
-            os._exit(status)
+            os._exit(statuses[0])

@@ -60,6 +60,7 @@ def _provision(task: Task) -> None:
     builders = [WorkspaceBuilder(), StaticFileBuilder("config"), CertBuilder(), SignatureBuilder()]
     Provisioner(str(task.out), builders).provision(project)
     stores = _kit(task, SERVER) / "local" / "resources.json.default"
+    # FLARE's default folder for its stores, which every run would share.
     stores.write_text(stores.read_text().replace("/tmp/nvflare", str(task.out)))
     for site in task.sites:
         path = _kit(task, site) / "local" / "resources.json.default"
